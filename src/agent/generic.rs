@@ -25,7 +25,7 @@ use crate::{
 const SUBCOMMAND: &str = "generic-agent";
 const PROMPT: &str = "{prompt}";
 /// How long output is still read once the tool has exited. What it left running can keep the pipes open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 struct Tool {
@@ -132,8 +132,7 @@ impl Tool {
             tokio::spawn(async move { stdin.write_all(prompt.as_bytes()).await });
         }
         let (stdout, stderr) = child.stdout.take().zip(child.stderr.take()).context("it has no streams")?;
-        let (mut output, mut complaints) =
-            (text::Ends::new(limits::PROMPT / 2), text::Ends::new(limits::KIB));
+        let (mut output, mut errors) = (text::Ends::new(limits::PROMPT / 2), text::Ends::new(limits::KIB));
         let say = |kind: &str, text: &str| {
             update(session, json!({"sessionUpdate": kind, "content": {"type": "text", "text": text}}))
         };
@@ -144,7 +143,7 @@ impl Tool {
                 say(kind, line)
             });
             let complained = each_line(stderr, |line| {
-                complaints.push(line.as_bytes());
+                errors.push(line.as_bytes());
                 Ok(())
             });
             tokio::try_join!(said, complained)
@@ -153,7 +152,7 @@ impl Tool {
             let mut reading = std::pin::pin!(reading);
             tokio::select! {
                 read = &mut reading => drop(read?),
-                _ = child.wait() => drop(tokio::time::timeout(LAST_WORDS, reading).await),
+                _ = child.wait() => drop(tokio::time::timeout(DRAIN_TIMEOUT, reading).await),
             }
             anyhow::Ok(child.wait().await?)
         };
@@ -162,11 +161,7 @@ impl Tool {
         let status = tokio::time::timeout(limit, ended)
             .await
             .map_err(|_| anyhow!("{title} was ended at its time limit of {} s.", limit.as_secs()))??;
-        ensure!(
-            status.success(),
-            "{}",
-            format!("{title} failed ({status}).\n{}", complaints.text()).trim_end()
-        );
+        ensure!(status.success(), "{}", format!("{title} failed ({status}).\n{}", errors.text()).trim_end());
         match &self.output_pattern {
             Some(pattern) => say(
                 "agent_message_chunk",
@@ -174,7 +169,7 @@ impl Tool {
                     .extract(&output.text())
                     .with_context(|| format!("Nothing that {title} printed matches its `output_pattern`."))?,
             ),
-            None if output.text().trim().is_empty() => say("agent_message_chunk", &complaints.text()),
+            None if output.text().trim().is_empty() => say("agent_message_chunk", &errors.text()),
             None => Ok(()),
         }
     }

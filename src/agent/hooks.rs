@@ -24,7 +24,7 @@ pub(super) const EVENTS: [&str; 6] =
 
 /// Without an event, the hook has gone.
 #[derive(Deserialize)]
-struct Heard {
+struct HookMessage {
     id: u64,
     event: Option<Event>,
 }
@@ -41,12 +41,12 @@ struct Event {
     session_id: uuid::Uuid,
     cwd: Option<PathBuf>,
     #[serde(flatten)]
-    what: What,
+    kind: EventKind,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "hook_event_name")]
-enum What {
+enum EventKind {
     SessionStart {
         source: String,
     },
@@ -94,7 +94,7 @@ fn answer(id: u64, output: Value, out: &mut Output) {
 
 /// The command that an event is about to run, if it is one of that kind.
 pub fn command_of(event: Value) -> Option<Action> {
-    let Event { what: What::PreToolUse { tool_name, tool_input, .. }, cwd, .. } =
+    let Event { kind: EventKind::PreToolUse { tool_name, tool_input, .. }, cwd, .. } =
         Event::deserialize(event).ok()?
     else {
         return None;
@@ -221,13 +221,13 @@ impl Driver for Hooked {
     }
 
     fn parse(&mut self, line: &str, out: &mut Output) -> Understood {
-        let Heard { id, event } = serde_json::from_str(line).inspect_err(|_| {
+        let HookMessage { id, event } = serde_json::from_str(line).inspect_err(|_| {
             let id = serde_json::from_str::<Value>(line).ok().and_then(|heard| heard["id"].as_u64());
             if let Some(id) = id {
                 answer(id, denial("Pilothouse did not understand this."), out);
             }
         })?;
-        let Some(Event { session_id, cwd, what }) = event else {
+        let Some(Event { session_id, cwd, kind }) = event else {
             // Escape ends the hook with the turn, and no hook tells of that.
             if self.asked.contains_key(&id) {
                 self.end(out);
@@ -235,17 +235,17 @@ impl Driver for Hooked {
             return Ok(());
         };
         let mut output = json!({});
-        match what {
-            What::SessionStart { source } if source == "clear" => out.report(Report::ThreadCleared),
-            What::SessionStart { source } if source == "compact" => {
+        match kind {
+            EventKind::SessionStart { source } if source == "clear" => out.report(Report::ThreadCleared),
+            EventKind::SessionStart { source } if source == "compact" => {
                 out.report(Report::Forgot);
                 return self.ask_for_context(id, "SessionStart", String::new(), out);
             }
-            What::SessionStart { .. } if self.setup.thread != Some(session_id.to_string()) => {
+            EventKind::SessionStart { .. } if self.setup.thread != Some(session_id.to_string()) => {
                 out.report(Report::Forgot)
             }
-            What::SessionStart { .. } => {}
-            What::UserPromptSubmit { prompt } => {
+            EventKind::SessionStart { .. } => {}
+            EventKind::UserPromptSubmit { prompt } => {
                 let steer = self.is_in_turn;
                 self.begin(out);
                 out.report(Report::Thread(session_id.to_string()));
@@ -258,7 +258,7 @@ impl Driver for Hooked {
                 });
                 return self.ask_for_context(id, "UserPromptSubmit", prompt, out);
             }
-            What::PreToolUse { tool_name, tool_input, tool_use_id: call } => {
+            EventKind::PreToolUse { tool_name, tool_input, tool_use_id: call } => {
                 let subject = self.subject(&tool_name, &tool_input, cwd.as_ref());
                 // A question or a plan is for the person at the interface.
                 if let (Subject::Action(action), false) =
@@ -275,13 +275,13 @@ impl Driver for Hooked {
                     return Ok(());
                 }
             }
-            What::PermissionRequest { tool_name, tool_input } => {
+            EventKind::PermissionRequest { tool_name, tool_input } => {
                 let subject = self.subject(&tool_name, &tool_input, cwd.as_ref());
                 if self.allowed.values().any(|allowed| *allowed == subject) {
                     output = json!({"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": {"behavior": "allow"}}});
                 }
             }
-            What::PostToolUse { tool_use_id, tool_response: said } => {
+            EventKind::PostToolUse { tool_use_id, tool_response: said } => {
                 let streams = said["stdout"]
                     .as_str()
                     .map(|stdout| [stdout, said["stderr"].as_str().unwrap_or_default()].concat());
@@ -290,10 +290,10 @@ impl Driver for Hooked {
                 });
                 self.result(tool_use_id, ToolStatus::Ok, text, out);
             }
-            What::PostToolUseFailure { tool_use_id, error } => {
+            EventKind::PostToolUseFailure { tool_use_id, error } => {
                 self.result(tool_use_id, ToolStatus::Failed, error, out)
             }
-            What::Stop { last_assistant_message } => {
+            EventKind::Stop { last_assistant_message } => {
                 if let Some(text) = last_assistant_message.filter(|text| !text.is_empty()) {
                     out.event(EventBody::Message { text });
                 }

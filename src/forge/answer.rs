@@ -13,8 +13,8 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// So much of an account's quota is left to its owner.
 const RESERVE: i64 = 50;
 /// For a limit that names no time.
-const USUAL_REST: SignedDuration = SignedDuration::from_mins(1);
-const LONGEST_REST: SignedDuration = SignedDuration::from_hours(1);
+const USUAL_BACKOFF: SignedDuration = SignedDuration::from_mins(1);
+const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_hours(1);
 
 /// The forge wants no request before this time.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +46,7 @@ impl Answer {
     }
 
     /// Until when the forge is to be left alone after this answer.
-    pub fn rest(&self, now: Timestamp) -> Option<Timestamp> {
+    pub fn retry_at(&self, now: Timestamp) -> Option<Timestamp> {
         let number = |name| self.header(name)?.parse::<i64>().ok();
         let is_refused =
             self.status == 429 || self.status == 403 && self.body.to_lowercase().contains("rate limit");
@@ -54,8 +54,8 @@ impl Answer {
         let seconds = number("retry-after").filter(|_| self.status >= 400);
         let seconds = seconds
             .or(number("x-ratelimit-reset").filter(|_| is_low).map(|at| at.saturating_sub(now.as_second())));
-        let span = seconds.map(SignedDuration::from_secs).or(is_refused.then_some(USUAL_REST))?;
-        Some(now + span.clamp(SignedDuration::from_secs(1), LONGEST_REST))
+        let span = seconds.map(SignedDuration::from_secs).or(is_refused.then_some(USUAL_BACKOFF))?;
+        Some(now + span.clamp(SignedDuration::from_secs(1), LONGEST_BACKOFF))
     }
 
     /// Fails unless it is a success, or says that nothing has changed.
@@ -69,7 +69,7 @@ impl Answer {
         }
         let message =
             serde_json::from_str::<Complaint>(&self.body).map_or(String::new(), |said| said.message);
-        match (self.status, self.rest(Timestamp::now())) {
+        match (self.status, self.retry_at(Timestamp::now())) {
             (403 | 429 | 503, Some(until)) => bail!(Limited(until)),
             (status @ 500.., _) => bail!("the forge answered {status}"),
             (status, _) => bail!(Refused { status, message: text::one_line(&message, 200) }),
@@ -104,24 +104,24 @@ impl Quota {
     }
 
     pub fn note(&mut self, answer: Answer) -> Result<Answer> {
-        self.0 = answer.rest(Timestamp::now());
+        self.0 = answer.retry_at(Timestamp::now());
         answer.checked()
     }
 }
 
 #[test]
 fn a_forge_is_left_alone_for_as_long_as_it_asks() {
-    let rest = |status, headers: &[(&str, &str)], body: &str| {
+    let retry_at = |status, headers: &[(&str, &str)], body: &str| {
         let headers = headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
         Answer { status, headers, body: body.to_owned() }
-            .rest(Timestamp::UNIX_EPOCH)
+            .retry_at(Timestamp::UNIX_EPOCH)
             .map(Timestamp::as_second)
     };
     let quota = |left| [("X-RateLimit-Remaining", left), ("X-RateLimit-Reset", "900")];
-    assert_eq!(rest(200, &quota("4000"), ""), None);
-    assert_eq!(rest(200, &quota("12"), ""), Some(900));
-    assert_eq!(rest(429, &[("Retry-After", "7")], ""), Some(7));
-    assert_eq!(rest(403, &quota("4000"), "You have exceeded a secondary rate limit"), Some(60));
-    assert_eq!(rest(403, &quota("4000"), "Must have push access"), None);
-    assert_eq!(rest(429, &[("Retry-After", "9223372036854775807")], ""), Some(3600));
+    assert_eq!(retry_at(200, &quota("4000"), ""), None);
+    assert_eq!(retry_at(200, &quota("12"), ""), Some(900));
+    assert_eq!(retry_at(429, &[("Retry-After", "7")], ""), Some(7));
+    assert_eq!(retry_at(403, &quota("4000"), "You have exceeded a secondary rate limit"), Some(60));
+    assert_eq!(retry_at(403, &quota("4000"), "Must have push access"), None);
+    assert_eq!(retry_at(429, &[("Retry-After", "9223372036854775807")], ""), Some(3600));
 }

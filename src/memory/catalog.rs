@@ -65,14 +65,14 @@ impl Catalog {
             before.source
         });
         let speaker = speaker
-            .and_then(|name| self.speaker_numbers.get(&name).copied().or_else(|| self.introduce(name)));
+            .and_then(|name| self.speaker_numbers.get(&name).copied().or_else(|| self.add_speaker(name)));
         let size = self.sizes.entry(scope).or_default();
         *size = (size.0 + 1, size.1 + u64::from(terms));
         let expires = expires.unwrap_or(i64::MAX);
         self.cards.push(Card { entry, scope, at, expires, terms, source, previous, next: slot, speaker });
     }
 
-    fn introduce(&mut self, name: String) -> Option<u16> {
+    fn add_speaker(&mut self, name: String) -> Option<u16> {
         let number = self.speakers.len().try_into().ok()?;
         self.speakers.push(terms::of_query(&name));
         self.speaker_numbers.insert(name, number);

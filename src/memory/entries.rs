@@ -155,7 +155,7 @@ impl<'a> Entries<'a> {
     /// Why an agent cannot make this active by itself.
     pub(super) fn reason_to_wait(&self, entry: &Entry) -> Result<Option<&'static str>> {
         let steers = |entry: &Entry| matches!(entry.kind, EntryKind::Preference | EntryKind::Constraint);
-        let old = self.rival(entry)?;
+        let old = self.replaced_entry(entry)?;
         Ok(Some(match entry.kind {
             _ if entry.edit.is_some() => "it changes a file",
             _ if entry.origin == EntryOrigin::Chat => "it comes from a chat",
@@ -171,9 +171,9 @@ impl<'a> Entries<'a> {
     }
 
     /// The active entry that this one contradicts: the one that it supersedes, or whatever has superseded that since.
-    pub(super) fn rival(&self, entry: &Entry) -> Result<Option<Entry>> {
+    pub(super) fn replaced_entry(&self, entry: &Entry) -> Result<Option<Entry>> {
         match entry.supersedes {
-            Some(old) => Ok(self.latest(old)?.filter(|rival| rival.id != entry.id)),
+            Some(old) => Ok(self.latest(old)?.filter(|old| old.id != entry.id)),
             None => Ok(None),
         }
     }
@@ -191,9 +191,9 @@ impl<'a> Entries<'a> {
     }
 
     pub(super) fn activate(&self, entry: &mut Entry) -> Result<()> {
-        if let Some(mut rival) = self.rival(entry)? {
-            (rival.state, entry.supersedes) = (EntryState::Superseded, Some(rival.id));
-            self.put(&mut rival)?;
+        if let Some(mut old) = self.replaced_entry(entry)? {
+            (old.state, entry.supersedes) = (EntryState::Superseded, Some(old.id));
+            self.put(&mut old)?;
         }
         entry.state = EntryState::Active;
         self.put(entry)

@@ -82,8 +82,8 @@ impl Location {
         let Some(base) = &self.base else { return replace_file(&self.path, content) };
         let write = || {
             std::fs::create_dir_all(base)?;
-            let unborn = || anyhow::Ok(base.canonicalize()?.join(self.path.strip_prefix(base)?));
-            let (folder, below) = self.anchor(&self.path.canonicalize().or_else(|_| unborn())?)?;
+            let missing_file = || anyhow::Ok(base.canonicalize()?.join(self.path.strip_prefix(base)?));
+            let (folder, below) = self.anchor(&self.path.canonicalize().or_else(|_| missing_file())?)?;
             if let Some(parent) = below.parent() {
                 folder.create_dir_all(parent)?;
             }

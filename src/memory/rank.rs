@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{
     catalog::{Catalog, Slot},
-    terms::{self, Telling},
+    terms::{self, Specificity},
 };
 use crate::store::memory::{MemoryDb, Scope};
 
@@ -25,7 +25,7 @@ const SPEAKER: f32 = 1.6;
 const RECENT: f32 = 1.1;
 const SLIGHT: f32 = 0.15;
 /// Enough is one particular word, or two plain ones.
-const PROOF: u16 = 2;
+const ENOUGH_EVIDENCE: u16 = 2;
 const RECENCY_HALVES_SECONDS: f32 = 30.0 * 86_400.0;
 /// Among fewer entries, how many have a word says little about it.
 const FEWEST: usize = 50;
@@ -33,7 +33,7 @@ const FEWEST: usize = 50;
 const MATCHES: usize = 80_000;
 const MATCHES_OF_A_TERM: usize = 700;
 
-pub struct RecallQuery<'a> {
+pub struct TermQuery<'a> {
     pub terms: &'a [String],
     pub dates: &'a [Range<i64>],
     pub scopes: &'a [Scope],
@@ -77,23 +77,23 @@ fn saturated(count: f32, length: f32) -> f32 {
 }
 
 /// In no order. A rare word that an entry shares with a one-word query scores about 1.5.
-pub fn score(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery) -> Result<Vec<(Slot, f32)>> {
-    let (cards, (size, usual_terms)) = (&catalog.cards, catalog.size(recall_query.scopes));
+pub fn score(db: &MemoryDb, catalog: &Catalog, query: &TermQuery) -> Result<Vec<(Slot, f32)>> {
+    let (cards, (size, usual_terms)) = (&catalog.cards, catalog.size(query.scopes));
     let size = size.max(FEWEST) as f32;
-    let rarity = |entries: usize| {
+    let idf = |entries: usize| {
         let entries = (entries.max(1) as f32).min(size);
         (1.0 + (size - entries + 0.5) / (entries + 0.5)).ln() / (1.0 + size / 1.5).ln()
     };
     let [mut scores, mut source_scores, mut near, mut in_source] = [(); 4].map(|()| Scores::new(cards.len()));
     let (mut evidence, mut asked) = (vec![0; cards.len()], 0.0);
-    for Matches { term, count, slots } in matches(db, catalog, recall_query)? {
-        let (plainness, proof) = match terms::telling(term) {
-            Telling::Filler => (COMMON, 0),
-            Telling::Common => (COMMON, PROOF / 2),
-            Telling::Everyday if recall_query.terms.len() > 1 => (1.0, PROOF / 2),
-            Telling::Everyday | Telling::Particular => (1.0, PROOF),
+    for Matches { term, count, slots } in matches(db, catalog, query)? {
+        let (plainness, term_evidence) = match terms::specificity(term) {
+            Specificity::Filler => (COMMON, 0),
+            Specificity::Common => (COMMON, ENOUGH_EVIDENCE / 2),
+            Specificity::Everyday if query.terms.len() > 1 => (1.0, ENOUGH_EVIDENCE / 2),
+            Specificity::Everyday | Specificity::Specific => (1.0, ENOUGH_EVIDENCE),
         };
-        let weight = plainness * rarity(count);
+        let weight = plainness * idf(count);
         asked += weight;
         for slot in slots {
             near.add(slot, 1.0);
@@ -111,33 +111,34 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery) -> Re
             let length = 1.0 - LENGTH_MATTERS + LENGTH_MATTERS * cards[slot].terms as f32 / usual_terms;
             scores.add(slot, weight * saturated(count, length));
             // Plain words count only where they stand themselves.
-            evidence[slot] += if count >= 1.0 || proof == PROOF { proof } else { 0 };
+            evidence[slot] +=
+                if count >= 1.0 || term_evidence == ENOUGH_EVIDENCE { term_evidence } else { 0 };
         }
         in_source
             .drain()
             .for_each(|(source, count)| source_scores.add(source, weight * saturated(count, 1.0)));
     }
 
-    let is_named = |name: &Vec<String>| name.iter().any(|part| recall_query.terms.contains(part));
+    let is_named = |name: &Vec<String>| name.iter().any(|part| query.terms.contains(part));
     let named: Vec<_> = catalog.speakers.iter().map(is_named).collect();
     // A long prompt shares some word with nearly anything, so it has to share more.
     let scale = f32::max(asked, COMMON).sqrt().recip();
     let finish = |(slot, own): (Slot, f32)| {
         let card = &cards[slot];
-        let dates = recall_query.dates.iter().filter(|span| span.contains(&card.at)).count() as f32;
+        let dates = query.dates.iter().filter(|span| span.contains(&card.at)).count() as f32;
         let mut score = own + SOURCE * source_scores.values[card.source as Slot] + dates;
         if card.speaker.is_some_and(|speaker| named[usize::from(speaker)]) {
             score *= SPEAKER;
         }
-        if evidence[slot] < PROOF {
+        if evidence[slot] < ENOUGH_EVIDENCE {
             score *= SLIGHT;
         }
-        let age = (recall_query.now - card.at).max(0) as f32 / RECENCY_HALVES_SECONDS;
+        let age = (query.now - card.at).max(0) as f32 / RECENCY_HALVES_SECONDS;
         (slot, score * (1.0 + (RECENT - 1.0) / (1.0 + age)) * scale)
     };
     let mut found = Vec::with_capacity(scores.touched.len());
     for (slot, own) in scores.drain() {
-        if cards[slot].expires > recall_query.now {
+        if cards[slot].expires > query.now {
             found.push(finish((slot, own)));
         }
     }
@@ -146,10 +147,10 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery) -> Re
 
 /// A word that too many entries have says little, and would take most of the time. So it is passed over, unless
 /// nothing else is found.
-fn matches<'a>(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery<'a>) -> Result<Vec<Matches<'a>>> {
+fn matches<'a>(db: &MemoryDb, catalog: &Catalog, query: &TermQuery<'a>) -> Result<Vec<Matches<'a>>> {
     let read = |term: &'a str, most: usize| {
         let mut lists = Vec::new();
-        for scope in recall_query.scopes.iter().filter(|scope| catalog.size(&[**scope]).0 > 0) {
+        for scope in query.scopes.iter().filter(|scope| catalog.size(&[**scope]).0 > 0) {
             lists.push(db.entries_with(*scope, term, most)?);
         }
         let (count, mut slots) = (lists.iter().map(Vec::len).sum(), Vec::new());
@@ -160,8 +161,8 @@ fn matches<'a>(db: &MemoryDb, catalog: &Catalog, recall_query: &RecallQuery<'a>)
         }
         anyhow::Ok(Matches { term, count, slots })
     };
-    let most = (MATCHES / recall_query.terms.len().max(1)).max(MATCHES_OF_A_TERM);
-    let mut all = recall_query.terms.iter().map(|term| read(term, most)).collect::<Result<Vec<_>>>()?;
+    let most = (MATCHES / query.terms.len().max(1)).max(MATCHES_OF_A_TERM);
+    let mut all = query.terms.iter().map(|term| read(term, most)).collect::<Result<Vec<_>>>()?;
     if all.iter().all(|one| one.slots.is_empty())
         && let Some(first) = all.iter_mut().find(|one| one.count > 0)
     {

@@ -10,7 +10,7 @@ use super::{
     dates,
     embed::Meaning,
     passages,
-    rank::{self, RecallQuery},
+    rank::{self, TermQuery},
     terms,
 };
 use crate::{
@@ -30,7 +30,7 @@ const MEANING: f32 = 0.6;
 const MEANING_ALONE: f32 = 2.0;
 const KEPT: f32 = 0.1;
 /// So many of the best pass some of their score along their links.
-const LENDERS: usize = 20;
+const LINK_SOURCES: usize = 20;
 const WIKI_LINK: f32 = 0.5;
 
 pub struct Query<'a> {
@@ -44,7 +44,7 @@ pub struct Query<'a> {
 struct Candidate {
     score: f32,
     similarity: Option<f32>,
-    lender: Option<EntryId>,
+    linked_from: Option<EntryId>,
 }
 
 /// As much of a text as is searched for.
@@ -86,13 +86,12 @@ pub fn search(
         terms.drain(QUERY_TERMS / 2..terms.len() - QUERY_TERMS / 2);
     }
     let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
-    let recall_query =
-        RecallQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
+    let term_query = TermQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
     let is_open = |slot: &Slot| {
-        scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > recall_query.now
+        scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > term_query.now
     };
 
-    let by_words = best(rank::score(db, catalog, &recall_query)?, limit.max(SHORTLIST));
+    let by_words = best(rank::score(db, catalog, &term_query)?, limit.max(SHORTLIST));
     let mut candidates: HashMap<Slot, Candidate> = by_words
         .into_iter()
         .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))
@@ -118,13 +117,13 @@ pub fn search(
     let ranked = |candidates: &HashMap<Slot, Candidate>, count| {
         best(candidates.iter().map(|(slot, candidate)| (*slot, candidate.score)).collect(), count)
     };
-    for (slot, score) in ranked(&candidates, LENDERS) {
-        let lender = catalog.cards[slot].entry;
-        for link in links_of(db, lender)? {
+    for (slot, score) in ranked(&candidates, LINK_SOURCES) {
+        let source = catalog.cards[slot].entry;
+        for link in links_of(db, source)? {
             let Some(other) = catalog.slot(link.to).filter(is_open) else { continue };
             let other = candidates.entry(other).or_default();
             if other.score < link.weight * score {
-                (other.score, other.lender) = (link.weight * score, Some(lender));
+                (other.score, other.linked_from) = (link.weight * score, Some(source));
             }
         }
     }
@@ -133,9 +132,9 @@ pub fn search(
     for (slot, score) in ranked(&candidates, limit) {
         let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
         // One knowledge folder can lie within another.
-        let is_twin =
+        let is_duplicate =
             |other: &Recollection| (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text);
-        if entry.origin == EntryOrigin::Folder && found.iter().any(is_twin) {
+        if entry.origin == EntryOrigin::Folder && found.iter().any(is_duplicate) {
             continue;
         }
         let why = explain(&entry, &candidates[&slot], &text, &terms);
@@ -156,8 +155,8 @@ fn links_of(db: &MemoryDb, id: EntryId) -> Result<Vec<Link>> {
 
 fn explain(entry: &Entry, candidate: &Candidate, query: &str, asked: &[String]) -> String {
     const NAMED: usize = 6;
-    if let Some(lender) = candidate.lender {
-        return format!("linked to {lender}");
+    if let Some(source) = candidate.linked_from {
+        return format!("linked to {source}");
     }
     let own = super::entries::terms_of(entry);
     // As they were typed, since a stem is hard to read.

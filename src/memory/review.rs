@@ -38,7 +38,12 @@ impl<'a> Review<'a> {
                     .ok()
                     .map(|(old, new)| FileDiff::between(edit.path.clone(), FileStatus::Modified, &old, &new))
             });
-            Ok(Proposal { replaces: self.entries.rival(&entry)?.map(|old| old.text), reason, diff, entry })
+            Ok(Proposal {
+                replaces: self.entries.replaced_entry(&entry)?.map(|old| old.text),
+                reason,
+                diff,
+                entry,
+            })
         };
         self.db.proposals()?.into_iter().map(describe).collect()
     }

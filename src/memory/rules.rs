@@ -35,8 +35,9 @@ pub(super) fn editable(place: &Place) -> Vec<Location> {
 }
 
 /// The names in a folder that count, of entries that each have a name and then those that make it void.
-fn standing<'a>(folder: &Path, entries: &'a [Vec<String>]) -> Vec<&'a str> {
-    let counts = |(_, rivals): &(&String, &[String])| !rivals.iter().any(|rival| folder.join(rival).exists());
+fn names_in_effect<'a>(folder: &Path, entries: &'a [Vec<String>]) -> Vec<&'a str> {
+    let counts =
+        |(_, overriding): &(&String, &[String])| !overriding.iter().any(|name| folder.join(name).exists());
     entries
         .iter()
         .filter_map(|names| names.split_first())
@@ -62,8 +63,9 @@ pub fn to_hand(
             });
             Some((file, text.ok().filter(|text| !text.trim().is_empty())?))
         };
-        let skipped = if is_trusted { Vec::new() } else { standing(folder, &agent.untrusted_instructions) };
-        let mut own = standing(folder, &agent.memory.reads);
+        let skipped =
+            if is_trusted { Vec::new() } else { names_in_effect(folder, &agent.untrusted_instructions) };
+        let mut own = names_in_effect(folder, &agent.memory.reads);
         own.extend(Vec::from_iter(skipped.iter().filter(|name| !own.contains(name))));
         let own: Vec<_> = own.into_iter().filter_map(|name| Some((name, read(name)?))).collect();
         let is_covered = own.iter().any(|(name, _)| SHARED.contains(name) || *name == PERSONAL[0]);

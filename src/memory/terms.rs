@@ -24,28 +24,29 @@ static EMPTY_WORDS: LazyLock<HashSet<&str>> =
 
 /// How much a term says. A small memory cannot tell that by counting.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Telling {
+pub enum Specificity {
     /// It keeps a talk going.
     Filler,
     Common,
     Everyday,
-    Particular,
+    Specific,
 }
 
-static PLAIN_TERMS: LazyLock<HashMap<String, Telling>> = LazyLock::new(|| {
+static PLAIN_TERMS: LazyLock<HashMap<String, Specificity>> = LazyLock::new(|| {
     let lists = [
-        (include_str!("words/everyday.txt"), Telling::Everyday),
-        (include_str!("words/common.txt"), Telling::Common),
-        (include_str!("words/filler.txt"), Telling::Filler),
+        (include_str!("words/everyday.txt"), Specificity::Everyday),
+        (include_str!("words/common.txt"), Specificity::Common),
+        (include_str!("words/filler.txt"), Specificity::Filler),
     ];
     lists
         .into_iter()
-        .flat_map(|(words, telling)| of_query(words).into_iter().map(move |term| (term, telling)))
+        .flat_map(|(words, specificity)| of_query(words).into_iter().map(move |term| (term, specificity)))
         .collect()
 });
 
-pub fn telling(term: &str) -> Telling {
-    let unlisted = if term.contains(|c| GLUE.contains(c)) { Telling::Common } else { Telling::Particular };
+pub fn specificity(term: &str) -> Specificity {
+    let unlisted =
+        if term.contains(|c| GLUE.contains(c)) { Specificity::Common } else { Specificity::Specific };
     PLAIN_TERMS.get(term).copied().unwrap_or(unlisted)
 }
 
@@ -60,7 +61,7 @@ pub fn of_query(text: &str) -> Vec<String> {
 }
 
 /// The parts of each name in camel case, so that `getUser` meets `get_user`.
-fn humps(text: &str) -> String {
+fn camel_case_parts(text: &str) -> String {
     let mut parts = String::new();
     for word in text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() <= LONGEST) {
         let pieces = || word.as_bytes().chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase()));
@@ -73,7 +74,8 @@ fn humps(text: &str) -> String {
 
 fn split(text: &str, wants_characters: impl Fn(&[char]) -> bool) -> Vec<String> {
     let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Vec::new());
-    let letters: Vec<char> = text.nfkc().chain(humps(text).chars()).flat_map(char::to_lowercase).collect();
+    let letters: Vec<char> =
+        text.nfkc().chain(camel_case_parts(text).chars()).flat_map(char::to_lowercase).collect();
     let words = letters.split(|c| !c.is_alphanumeric() || !c.is_ascii() && PARTICLES.contains(*c));
     for run in words.flat_map(|word| word.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b))) {
         if is_unspaced(run[0]) {

@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path, sync::Arc};
 
 use anyhow::{Result, ensure};
 
-use super::{Prepared, Profile, Use, Wanted, choose_level, prepare, trusted_place};
+use super::{Prepared, Profile, SandboxRequest, Use, choose_level, prepare, trusted_place};
 use crate::{
     config::{Config, DriverKind, Paths, ProfileEntry},
     model::{Environment, SandboxLevel},
@@ -60,7 +60,7 @@ pub fn interface(
     let mut variables = profile.variables(&profile.referred(trusted.as_ref()));
     variables.0.extend(profile.terminal_variables());
     let args = profile.args(&[]).into_iter().map(Into::into).chain(args).collect();
-    let wanted = Wanted {
+    let request = SandboxRequest {
         config,
         paths,
         entry,
@@ -71,7 +71,7 @@ pub fn interface(
         purpose: Use::Interactive,
         session: None,
     };
-    let Prepared { start, warnings, .. } = prepare(wanted, args, variables)?;
+    let Prepared { start, warnings, .. } = prepare(request, args, variables)?;
     let passing = (entry.is_implicit() && level.contains() && profile.spec.home.is_some()).then(|| {
         "changes to your settings last only for this launch; with `--sandbox off` they stay".to_owned()
     });

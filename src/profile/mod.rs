@@ -30,7 +30,8 @@ pub use launches::LaunchLog;
 pub use lifecycle::removed_profiles;
 pub use own_memory::{OwnFile, own_memory};
 pub use plan::{
-    SandboxPlan, Use, Wanted, check_shared, find_thread, has_ssh_remote, journal, remotes, shared_folder,
+    SandboxPlan, SandboxRequest, Use, check_shared, find_thread, has_ssh_remote, journal, remotes,
+    shared_folder,
 };
 use serde_json::Value;
 pub use service::ProfileService;

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, Result};
 
 use super::{
-    SandboxPlan, Use, Wanted, choose_level, launches,
+    SandboxPlan, SandboxRequest, Use, choose_level, launches,
     lifecycle::ProfileStore,
     resources::{self, AgentFiles, PROJECT_TAB, Provider, Record, Tabs},
     transfer, trusted_place, ungated_notice,
@@ -151,7 +151,7 @@ impl ProfileService {
         let planned =
             choose_level(None, entry, config, paths, shell, &place.workspace).and_then(|(level, notice)| {
                 details.warnings.extend(notice);
-                let wanted = Wanted {
+                let request = SandboxRequest {
                     config,
                     paths,
                     entry,
@@ -162,7 +162,7 @@ impl ProfileService {
                     purpose: Use::Supervised,
                     session: None,
                 };
-                level.contains().then(|| SandboxPlan::new(wanted)).transpose()
+                level.contains().then(|| SandboxPlan::new(request)).transpose()
             });
         match planned {
             Ok(None) => {}

@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{SandboxPlan, Wanted, environment, plan::check_workspace, upgrade};
+use super::{SandboxPlan, SandboxRequest, environment, plan::check_workspace, upgrade};
 use crate::{
     agent::generic,
     config::{AgentSpec, Config, DriverKind, Paths, ProfileEntry, replace_file},
@@ -53,11 +53,11 @@ pub fn choose_level(
 }
 
 /// `variables` are those that the agent would get with no sandbox.
-pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) -> Result<Prepared> {
-    let Wanted { entry, profile, place, level, .. } = wanted;
+pub fn prepare(request: SandboxRequest, args: Vec<OsString>, mut variables: Environment) -> Result<Prepared> {
+    let SandboxRequest { entry, profile, place, level, .. } = request;
     let (mut program, mut plan, mut warnings) = (profile.program()?, None, Vec::new());
     if level.contains() {
-        match upgrade::rejoin(entry, profile, &wanted.home_name()) {
+        match upgrade::rejoin(entry, profile, &request.home_name()) {
             Ok(0) => {}
             Ok(count) => warnings.push(format!(
                 "An earlier version had saved {} in two parts, which are joined again.",
@@ -75,7 +75,7 @@ pub fn prepare(wanted: Wanted, args: Vec<OsString>, mut variables: Environment) 
                 .filter(|path| !path.exists())
                 .try_for_each(|path| replace_file(&path, content.as_bytes()))?;
         }
-        let mut planned = SandboxPlan::new(wanted)?;
+        let mut planned = SandboxPlan::new(request)?;
         planned.spec.bwrap = sandbox::find_bwrap(&profile.shell, &place.workspace)?;
         planned.prepare().with_context(|| format!("preparing {}", entry.folder.display()))?;
         planned.adjust(&mut variables);

@@ -4,7 +4,7 @@ mod action;
 mod calls;
 mod choices;
 mod handshake;
-mod speech;
+mod messages;
 mod spending;
 mod wire;
 
@@ -17,7 +17,7 @@ use self::{
     calls::Calls,
     choices::{Choices, PLAN_MODE},
     handshake::Step,
-    speech::Speech,
+    messages::Messages,
     spending::Spending,
     wire::{Capabilities, FromGate, PermissionOption, PermissionRequest, PromptResult, Update},
 };
@@ -62,7 +62,7 @@ pub struct Acp {
     /// What goes with the next prompt.
     context: Vec<Block>,
     context_used: u64,
-    speech: Speech,
+    speech: Messages,
     calls: Calls,
     permissions: BTreeMap<AskId, Permission>,
 }
@@ -92,7 +92,7 @@ impl Acp {
             waiting: None,
             context: Vec::new(),
             context_used: 0,
-            speech: Speech::default(),
+            speech: Messages::default(),
             calls: Calls::default(),
             permissions: BTreeMap::new(),
         }

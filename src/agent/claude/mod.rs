@@ -450,7 +450,7 @@ impl Driver for Claude {
             Line::ControlRequest { request_id, request } => {
                 let id = AskId(request_id);
                 if let Some(call) =
-                    self.workflows.witness(&request["input"], &self.setup.cwd, &mut self.conversation, out)
+                    self.workflows.read_hook(&request["input"], &self.setup.cwd, &mut self.conversation, out)
                 {
                     self.gate.call_ended(&call);
                 }

@@ -51,11 +51,11 @@ impl Workflows {
     }
 
     /// Gives the call, if it has now ended.
-    pub fn witness(
+    pub fn read_hook(
         &mut self,
         hook: &Value,
         cwd: &Path,
-        talk: &mut Conversation,
+        conversation: &mut Conversation,
         out: &mut Output,
     ) -> Option<CallId> {
         let hook = Hook::deserialize(hook).ok().filter(|hook| hook.agent_type == "workflow-subagent")?;
@@ -63,7 +63,7 @@ impl Workflows {
         if hook.hook_event_name == "PreToolUse" {
             let parent = self.parents.get(&hook.agent_id).cloned();
             let cwd = hook.cwd.as_deref().unwrap_or(cwd);
-            talk.tool_use(call.clone(), &hook.tool_name, &hook.tool_input, parent.as_ref(), cwd, out);
+            conversation.tool_use(call.clone(), &hook.tool_name, &hook.tool_input, parent.as_ref(), cwd, out);
             self.open.insert(call, parent);
             return None;
         }
@@ -78,14 +78,14 @@ impl Workflows {
             None => (ToolStatus::Ok, content_text(details)),
         };
         let result = ToolResult { output, ..ToolResult::bare(call.clone(), status) };
-        talk.tool_result(result, details, parent.as_ref(), out);
+        conversation.tool_result(result, details, parent.as_ref(), out);
         Some(call)
     }
 
     /// No hook follows a call that was refused.
-    pub fn refused(&mut self, call: &CallId, talk: &mut Conversation, out: &mut Output) {
+    pub fn refused(&mut self, call: &CallId, conversation: &mut Conversation, out: &mut Output) {
         if let Some(parent) = self.open.remove(call) {
-            talk.tool_result(
+            conversation.tool_result(
                 ToolResult::bare(call.clone(), ToolStatus::Denied),
                 &Value::Null,
                 parent.as_ref(),
@@ -94,10 +94,10 @@ impl Workflows {
         }
     }
 
-    pub fn ended(&mut self, workflow: &CallId, talk: &mut Conversation, out: &mut Output) {
+    pub fn ended(&mut self, workflow: &CallId, conversation: &mut Conversation, out: &mut Output) {
         self.parents.retain(|_, parent| parent != workflow);
         for (call, _) in self.open.extract_if(|_, parent| parent.as_ref() == Some(workflow)) {
-            talk.tool_result(
+            conversation.tool_result(
                 ToolResult::bare(call, ToolStatus::Cancelled),
                 &Value::Null,
                 Some(workflow),

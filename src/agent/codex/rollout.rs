@@ -81,7 +81,7 @@ enum Item {
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Happening {
+enum Event {
     UserMessage {
         message: String,
     },
@@ -182,7 +182,7 @@ impl Format for Rollout {
                 self.origin = id.filter(|_| kind == "session_meta").or(self.origin.take());
             }
             "response_item" => self.item(serde_json::from_str(payload.get())?, out),
-            "event_msg" => self.happening(serde_json::from_str(payload.get())?, is_own, out),
+            "event_msg" => self.event(serde_json::from_str(payload.get())?, is_own, out),
             "compacted" => out.event(EventBody::info("The agent compacted its conversation.")),
             "world_state" | "token_usage_record" => {}
             _ => return Err(NotUnderstood),
@@ -192,14 +192,14 @@ impl Format for Rollout {
 }
 
 impl Rollout {
-    fn happening(&mut self, happening: Happening, is_own: IsOwn, out: &mut Output) {
-        match happening {
-            Happening::UserMessage { message } => out.event(EventBody::prompt(message)),
-            Happening::ItemCompleted { item: Completed::UserMessage { content } } => {
+    fn event(&mut self, event: Event, is_own: IsOwn, out: &mut Output) {
+        match event {
+            Event::UserMessage { message } => out.event(EventBody::prompt(message)),
+            Event::ItemCompleted { item: Completed::UserMessage { content } } => {
                 out.event(EventBody::prompt(content_text(&content)))
             }
-            Happening::ItemCompleted { item } => self.scripted_call(item, out),
-            Happening::TokenCount {
+            Event::ItemCompleted { item } => self.scripted_call(item, out),
+            Event::TokenCount {
                 info: Some(Counts { total_token_usage: total, last_token_usage: last, model_context_window }),
             } if std::mem::replace(&mut self.total, total) != total
                 && self.forked_from.take().or(self.origin.clone()).is_none_or(|origin| {

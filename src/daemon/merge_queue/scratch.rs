@@ -14,7 +14,7 @@ use crate::{
     config::{Paths, SANDBOXES, remove_tree},
     daemon::network::sources,
     model::{ApprovalMode, Isolation, Session, SessionId},
-    profile::{self, Profile, Use, Wanted},
+    profile::{self, Profile, SandboxRequest, Use},
     sandbox::{self, Start},
     workspace::{
         Place,
@@ -111,7 +111,7 @@ impl Scratch {
         let mut entry = config.profile(paths, &config.land.profile)?;
         entry.checkout_of = Some((self.path().to_owned(), inputs.project()));
         let profile = Profile { spec: entry.spec(level), shell: inputs.shell()? };
-        let wanted = Wanted {
+        let wanted = SandboxRequest {
             config,
             paths,
             entry: &entry,

@@ -18,7 +18,7 @@ use crate::{
     model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath},
     policy::{Brokered, Classifier, Confinement, Layout},
     profile,
-    profile::{Profile, SandboxPlan, Use, Wanted},
+    profile::{Profile, SandboxPlan, SandboxRequest, Use},
     sandbox::{self, Login, Spec},
     workspace::Place,
 };
@@ -169,10 +169,10 @@ impl SandboxInputs {
         }
     }
 
-    pub fn wanted(&self) -> Wanted<'_> {
+    pub fn wanted(&self) -> SandboxRequest<'_> {
         let Self { config, paths, entry, profile, session, place, trusted, purpose } = self;
         let (level, trusted) = (session.sandbox, trusted.as_ref());
-        Wanted {
+        SandboxRequest {
             config,
             paths,
             entry,

@@ -80,7 +80,7 @@ impl Feishu {
     }
 
     /// A call that proves itself with the app's secret.
-    async fn enter(&self, path: &str, credentials: Value) -> Result<Reply, Fault> {
+    async fn call_with_secret(&self, path: &str, credentials: Value) -> Result<Reply, Fault> {
         let answer = Answer::to(self.client.post(format!("{}{path}", self.url)).json(&credentials)).await?;
         let reply: Reply = answer.json()?;
         match reply.code {
@@ -100,7 +100,8 @@ impl Feishu {
             return Ok(token.clone());
         }
         let credentials = json!({"app_id": self.app_id, "app_secret": self.app_secret});
-        let reply = self.enter("/open-apis/auth/v3/tenant_access_token/internal", credentials).await?;
+        let reply =
+            self.call_with_secret("/open-apis/auth/v3/tenant_access_token/internal", credentials).await?;
         let (token, seconds) = reply.tenant_access_token.zip(reply.expire).context("no token was given")?;
         *known = Some((
             token.clone(),
@@ -165,7 +166,8 @@ impl Adapter for Feishu {
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault> {
         let own_id = self.call(Method::GET, "/bot/v3/info", None).await?.open_id;
         let credentials = json!({"AppID": self.app_id, "AppSecret": self.app_secret});
-        let endpoint = self.enter("/callback/ws/endpoint", credentials).await?.data.unwrap_or_default();
+        let endpoint =
+            self.call_with_secret("/callback/ws/endpoint", credentials).await?.data.unwrap_or_default();
         let url = Url::parse(&endpoint.url).context("reading the address of its socket")?;
         let service =
             url.query_pairs().find(|(name, _)| name == "service_id").and_then(|(_, id)| id.parse().ok());

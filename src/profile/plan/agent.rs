@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Copy, Planner, Use, Wanted, conversations, home, real, references};
+use super::{Copy, Planner, SandboxRequest, Use, conversations, home, real, references};
 use crate::{
     config::{Config, agent_home::AgentHome},
     model::{MountKind, limits},
@@ -36,7 +36,7 @@ pub struct Folders {
 }
 
 pub fn show(planner: &mut Planner) -> Result<()> {
-    let Wanted { entry, profile, purpose, session, .. } = planner.wanted;
+    let SandboxRequest { entry, profile, purpose, session, .. } = planner.request;
     let Some(layout) = &profile.spec.home else { return Ok(()) };
     let usual = planner.follow_move(planner.home.join(&layout.folder));
     let moved = profile.moved_folder().map(|folder| real(&folder));
@@ -50,7 +50,7 @@ pub fn show(planner: &mut Planner) -> Result<()> {
     }
     planner.found.scratch.push(inside.clone());
     let folders = Folders { real: outside, inside, own: layout.folder.clone().into() };
-    let earlier = entry.folder.join(planner.wanted.home_name());
+    let earlier = entry.folder.join(planner.request.home_name());
     // Format 1 kept these conversations in a home that all sessions shared.
     let inherits = layout.transcripts.is_none() && session.is_none_or(|session| session.thread.is_some());
     if purpose == Use::Interactive && !entry.is_implicit() {
@@ -107,13 +107,13 @@ pub fn blank(config: &Config, name: &str) -> String {
 /// Where something in the agent's real folder lies.
 pub fn source(planner: &Planner, folder: &Path, name: &str) -> Result<PathBuf> {
     let path = folder.join(name.trim_end_matches('/'));
-    check_unlinked(planner.wanted.entry, &path)?;
+    check_unlinked(planner.request.entry, &path)?;
     Ok(real(&path))
 }
 
 /// Without what it says of other projects, whose servers have keys of their own.
 fn state(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
-    let Wanted { entry, profile, place, session, .. } = planner.wanted;
+    let SandboxRequest { entry, profile, place, session, .. } = planner.request;
     let Some((name, file)) = layout.state.as_ref().and_then(|name| Some((name, profile.own_file(name)?)))
     else {
         return Ok(());
@@ -136,7 +136,7 @@ fn state(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result
 }
 
 fn settings(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
-    let Wanted { config, purpose, .. } = planner.wanted;
+    let SandboxRequest { config, purpose, .. } = planner.request;
     for name in layout.settings.iter().chain(&layout.emptied) {
         let (path, source) =
             (folders.inside.join(name.trim_end_matches('/')), source(planner, &folders.real, name)?);
@@ -184,7 +184,7 @@ fn rest(planner: &mut Planner, layout: &AgentHome, folders: &Folders) {
             continue;
         };
         let inside = folders.inside.join(&name);
-        if planner.wanted.place.workspace.starts_with(&path) {
+        if planner.request.place.workspace.starts_with(&path) {
             continue;
         } else if facts.is_dir() {
             planner.mount(&inside, MountKind::Layered(path), REST);
@@ -206,11 +206,11 @@ fn logins(planner: &mut Planner, names: &[String], outside: &Path, own: &Path) -
             copy: own.join(name),
             agreed: planner.found.spec.state.join(format!("agreed-{flat}")),
             previous: planner
-                .wanted
+                .request
                 .entry
                 .folder
-                .join(format!("{}-{flat}.previous", planner.wanted.home_name())),
-            may_begin: planner.wanted.purpose == Use::Interactive,
+                .join(format!("{}-{flat}.previous", planner.request.home_name())),
+            may_begin: planner.request.purpose == Use::Interactive,
         };
         planner.found.spec.logins.push(login);
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{
-    Planner, Use, Wanted,
+    Planner, SandboxRequest, Use,
     agent::{Folders, source},
 };
 use crate::{
@@ -24,7 +24,7 @@ const MOST_OPENED: usize = 2000;
 const HEAD: usize = 2 * limits::KIB;
 
 pub fn show(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
-    let Wanted { place, purpose, session, .. } = planner.wanted;
+    let SandboxRequest { place, purpose, session, .. } = planner.request;
     let repository = super::shared_folder(&place.workspace);
     let repository = repository.parent().filter(|_| repository.ends_with(".git")).unwrap_or(&place.workspace);
     let slugs = [("{slug}", &*place.cwd), ("{workspace}", &place.workspace), ("{repository}", repository)];
@@ -130,7 +130,7 @@ fn of_project(all: &Path, workspace: &Path) -> Vec<PathBuf> {
 
 /// It runs on the real folder, so with no network, and with no program that an agent could have written.
 fn indexer(planner: &Planner, layout: &AgentHome, index: &Index, folder: &Path) -> Option<Indexer> {
-    let Wanted { profile, place, .. } = planner.wanted;
+    let SandboxRequest { profile, place, .. } = planner.request;
     folder
         .read_dir()
         .ok()?

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Planner, Wanted, aws};
+use super::{Planner, SandboxRequest, aws};
 use crate::{
     config::agent_home::Keyring,
     model::{Environment, Sight},
@@ -13,7 +13,7 @@ use crate::{
 const WHY: &str = "the provider's credential";
 
 pub fn show(planner: &mut Planner) {
-    let Wanted { config, entry, profile, trusted, .. } = planner.wanted;
+    let SandboxRequest { config, entry, profile, trusted, .. } = planner.request;
     let all = profile.effective(trusted);
     // An agent can write a named profile's settings during a launch, so those show nothing by naming it.
     let vouched = if entry.is_implicit() { all.clone() } else { profile.given() };
@@ -67,14 +67,14 @@ pub fn path_in(planner: &Planner, variables: &Environment, written: &str) -> Opt
 
 /// A path in the workspace is left alone: the agent decides where that leads.
 fn reveal(planner: &mut Planner, path: &Path) {
-    if !path.starts_with(&planner.wanted.place.workspace) {
+    if !path.starts_with(&planner.request.place.workspace) {
         planner.reveal(path, WHY);
         planner.found.credentials.extend([path.to_owned(), super::real(path)]);
     }
 }
 
 fn is_used(planner: &Planner, keyring: &Keyring, variables: &Environment) -> bool {
-    let profile = planner.wanted.profile;
+    let profile = planner.request.profile;
     let has = |name: &String| match name.strip_prefix('$') {
         Some(variable) => variables.get(variable).is_some(),
         None => profile.own_file(name).is_some_and(|file| file.exists()),

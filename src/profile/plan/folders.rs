@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Planner, Wanted, git, isolation, real};
+use super::{Planner, SandboxRequest, git, isolation, real};
 use crate::{
     config::{Paths, agent_home::AgentHome, list_folder},
     model::{MountKind, SharedPath, Sight},
@@ -20,7 +20,7 @@ const RUNS_OUTSIDE: &str = "runs outside later";
 const SYSTEM: [&str; 4] = ["/proc", "/sys", "/dev", "/run/pilothouse"];
 
 pub fn workspace(planner: &mut Planner) -> Result<()> {
-    let place = planner.wanted.place;
+    let place = planner.request.place;
     if !planner.can_write() {
         planner.mount(&place.workspace, MountKind::ReadOnly(place.workspace.clone()), "the workspace");
         git::show_repository(planner, &place.workspace);
@@ -35,7 +35,7 @@ pub fn workspace(planner: &mut Planner) -> Result<()> {
 
 /// Makes `folder` writable, with the agents' settings in each of `levels` under review.
 fn open(planner: &mut Planner, folder: &Path, levels: &[&Path], why: &str) {
-    let Wanted { config, paths, .. } = planner.wanted;
+    let SandboxRequest { config, paths, .. } = planner.request;
     planner.mount(folder, MountKind::Writable(folder.to_owned()), why);
     let at_each_level = |names: Vec<&String>| -> Vec<PathBuf> {
         let levels = levels.iter().filter_map(|level| level.strip_prefix(folder).ok());
@@ -84,7 +84,7 @@ pub fn check_shared(shared: &SharedPath, home: Option<&Path>, paths: &Paths) -> 
 
 /// Those of the profile and of the session.
 pub fn shared(planner: &mut Planner) -> Result<()> {
-    let Wanted { entry, paths, place, session, .. } = planner.wanted;
+    let SandboxRequest { entry, paths, place, session, .. } = planner.request;
     let mut all = Vec::new();
     for (list, write) in [(&entry.settings.read, false), (&entry.settings.write, true)] {
         for written in list {
@@ -133,7 +133,7 @@ pub fn shared(planner: &mut Planner) -> Result<()> {
 }
 
 pub fn grants(planner: &mut Planner) -> Result<()> {
-    let Wanted { config, entry, profile, .. } = planner.wanted;
+    let SandboxRequest { config, entry, profile, .. } = planner.request;
     for name in &entry.grants {
         let (grant, why) = (config.grant(name)?, format!("the grant {name}"));
         for path in planner.paths(&grant.paths) {
@@ -158,7 +158,7 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
 }
 
 pub fn hide_pilothouse(planner: &mut Planner) {
-    let Wanted { config, paths, place, .. } = planner.wanted;
+    let SandboxRequest { config, paths, place, .. } = planner.request;
     for folder in [real(&paths.config), real(&paths.data)] {
         if planner.sight(&folder) != Sight::Hidden && folder.is_dir() {
             planner.mount(&folder, MountKind::Sealed, "Pilothouse's own");

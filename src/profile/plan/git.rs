@@ -99,7 +99,7 @@ pub fn show_repository(planner: &mut Planner, checkout: &Path) {
 /// `placeholders` are left out of git's sight, or `git clean` and `git stash -u` would fail on
 /// them. So is what is `masked`, or it would be committed.
 pub fn workspace(planner: &mut Planner, placeholders: &[PathBuf], masked: Vec<PathBuf>) -> Result<()> {
-    let workspace = &planner.wanted.place.workspace;
+    let workspace = &planner.request.place.workspace;
     planner.found.spec.nested.workspace.clone_from(workspace);
     if let Some(Repository { own, common }) = Repository::of(workspace) {
         let git = planner.found.spec.git.clone();
@@ -109,7 +109,8 @@ pub fn workspace(planner: &mut Planner, placeholders: &[PathBuf], masked: Vec<Pa
         );
         planner.found.spec.nested.checkout =
             git.map(|git| Checkout { git, git_folder: own, workspace: workspace.clone() });
-        match Isolated::at(&planner.wanted.paths.checkouts, workspace).filter(|checkout| checkout.is_diverted)
+        match Isolated::at(&planner.request.paths.checkouts, workspace)
+            .filter(|checkout| checkout.is_diverted)
         {
             Some(checkout) => {
                 planner.mount(&common, MountKind::Writable(common.clone()), "the repository");
@@ -188,7 +189,7 @@ fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
 }
 
 fn hide_from_git(planner: &mut Planner, common: &Path, overlooked: &[PathBuf]) {
-    let (workspace, exclude) = (&planner.wanted.place.workspace, real(&common.join("info/exclude")));
+    let (workspace, exclude) = (&planner.request.place.workspace, real(&common.join("info/exclude")));
     if overlooked.is_empty() || planner.sight(&exclude) != Sight::Writable || exclude.is_symlink() {
         return;
     }
@@ -217,8 +218,8 @@ pub fn show_settings(planner: &mut Planner, file: &Path) {
 fn follow_settings(planner: &mut Planner, file: &Path, checkout: Option<&Path>, depth: usize) {
     let config = read(file);
     // A repository that an agent has made, or a file that a clone has brought, must not get a path by naming it.
-    let is_users = !real(file).starts_with(&planner.wanted.place.workspace)
-        || real(file) == shared_folder(&planner.wanted.place.workspace).join("config");
+    let is_users = !real(file).starts_with(&planner.request.place.workspace)
+        || real(file) == shared_folder(&planner.request.place.workspace).join("config");
     for written in values(&config, "hooksPath") {
         // husky's hooks in `_` only pass on to the folder above.
         let hooks = written.trim_end_matches('/').trim_end_matches("/_");

@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Planner, Wanted, real};
+use super::{Planner, SandboxRequest, real};
 use crate::{
     config::list_folder,
     model::{Mount, MountKind, Sight},
@@ -16,7 +16,7 @@ const TEMPORARY: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var-tmp")];
 const OWN: &str = "the session's own";
 
 pub fn hide(planner: &mut Planner) {
-    let Wanted { config, paths, entry, profile, place, session, .. } = planner.wanted;
+    let SandboxRequest { config, paths, entry, profile, place, session, .. } = planner.request;
     let (defaults, home) = (&config.containment, planner.home.clone());
     for path in planner.paths(&defaults.hidden).iter().filter_map(|path| path.canonicalize().ok()) {
         planner.mount(&path, MountKind::Sealed, "hidden");
@@ -33,7 +33,7 @@ pub fn hide(planner: &mut Planner) {
     // Nothing says where such an agent keeps its login, so all its sessions have the same folders.
     let is_unknown = profile.spec.home.is_none() && !profile.spec.scripted;
     let [mounted, linked] = match is_unknown {
-        true => [(); 2].map(|()| entry.folder.join(planner.wanted.home_name())),
+        true => [(); 2].map(|()| entry.folder.join(planner.request.home_name())),
         false => ["mounted", "linked"].map(|name| planner.found.spec.state.join(name)),
     };
     planner.mount(&home, MountKind::Home(linked.clone()), "your home is hidden");
@@ -57,7 +57,7 @@ pub fn hide(planner: &mut Planner) {
     {
         let project = session.map_or(&*place.workspace, |session| session.project());
         let shared =
-            entry.folder.join("caches").join(sandbox::key(&project.join(planner.wanted.home_name())));
+            entry.folder.join("caches").join(sandbox::key(&project.join(planner.request.home_name())));
         planner.mount(cache, MountKind::Writable(shared.clone()), "shared within the project");
         planner.found.spec.private.push(shared);
     }
@@ -102,7 +102,7 @@ pub fn make_writable(planner: &mut Planner, path: &Path) {
         return;
     };
     match (&outer.kind, dot_folder(planner, path)) {
-        _ if path.starts_with(&planner.wanted.place.workspace) => {}
+        _ if path.starts_with(&planner.request.place.workspace) => {}
         (MountKind::Home(_), Some(top)) => planner.found.links.push(top),
         (MountKind::Home(_) | MountKind::Sealed, _) if outer.path != path => mount_own(planner, path),
         _ => {}
@@ -124,7 +124,7 @@ pub fn finish(planner: &mut Planner) {
     tops.sort();
     tops.dedup();
     // Pilothouse's folders may lie in one, and with PILOTHOUSE_HOME be one.
-    tops.retain(|top| home.join(top) != real(&planner.wanted.paths.config));
+    tops.retain(|top| home.join(top) != real(&planner.request.paths.config));
     for top in tops {
         let (path, mounts) = (home.join(&top), planner.found.spec.plan.mounts());
         match mounts.iter().find(|mount| mount.path.starts_with(&path)) {

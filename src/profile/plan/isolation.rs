@@ -7,7 +7,7 @@ use std::{
 
 use ignore::gitignore::Gitignore;
 
-use super::{Planner, Wanted, agent::blank, planner::read, real};
+use super::{Planner, SandboxRequest, agent::blank, planner::read, real};
 use crate::{
     model::{MountKind, Sight},
     profile::{bundle::files_in, surfaces},
@@ -18,7 +18,7 @@ const WHY: &str = "in the place of the project's";
 
 /// Gives the paths that are masked.
 pub fn isolate(planner: &mut Planner) -> Vec<PathBuf> {
-    let Wanted { config, entry, profile, place, .. } = planner.wanted;
+    let SandboxRequest { config, entry, profile, place, .. } = planner.request;
     if !entry.settings.isolate_project {
         return Vec::new();
     }
@@ -75,7 +75,7 @@ pub fn isolate(planner: &mut Planner) -> Vec<PathBuf> {
 /// The files that an isolated profile has and the project lacks. Their placeholders can appear
 /// at any time, and this sandbox must not commit them either.
 pub fn placeholders_of_others(planner: &Planner) -> Vec<PathBuf> {
-    let Wanted { config, paths, place, .. } = planner.wanted;
+    let SandboxRequest { config, paths, place, .. } = planner.request;
     let surfaces = surfaces(config);
     let others = config.profile_names(paths).into_iter().filter_map(|name| config.profile(paths, &name).ok());
     let mut found = Vec::new();

@@ -44,7 +44,7 @@ pub enum Use {
 }
 
 #[derive(Clone, Copy)]
-pub struct Wanted<'a> {
+pub struct SandboxRequest<'a> {
     pub config: &'a Config,
     pub paths: &'a Paths,
     pub entry: &'a ProfileEntry,
@@ -58,7 +58,7 @@ pub struct Wanted<'a> {
     pub session: Option<&'a Session>,
 }
 
-impl Wanted<'_> {
+impl SandboxRequest<'_> {
     /// The agent's interface has a home apart, or a session could leave it something that changes the
     /// profile's settings. So has each folder that a variable moves the user's own login to.
     pub fn home_name(&self) -> String {
@@ -147,9 +147,9 @@ fn real(path: &Path) -> PathBuf {
 }
 
 impl SandboxPlan {
-    pub fn new(wanted: Wanted) -> Result<Self> {
-        check_workspace(&wanted.place.workspace, &wanted.profile.shell, wanted.paths)?;
-        let mut planner = Planner::new(wanted)?;
+    pub fn new(request: SandboxRequest) -> Result<Self> {
+        check_workspace(&request.place.workspace, &request.profile.shell, request.paths)?;
+        let mut planner = Planner::new(request)?;
         home::hide(&mut planner);
         folders::workspace(&mut planner)?;
         folders::shared(&mut planner)?;

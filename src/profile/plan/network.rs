@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::{
-    Planner, Wanted,
+    Planner, SandboxRequest,
     resolver::{self, Resolver},
 };
 use crate::{
@@ -36,7 +36,7 @@ pub struct Named {
     met: BTreeSet<String>,
 }
 
-impl Wanted<'_> {
+impl SandboxRequest<'_> {
     /// A launch has no cards, so nothing can be asked there.
     fn network(&self) -> NetworkMode {
         let of_launch = || match self.entry.settings.network.unwrap_or(self.config.network) {
@@ -74,7 +74,7 @@ fn walk<'a>(key: &'a str, value: &'a Value, visit: &mut impl FnMut(&'a str, &'a 
 
 /// Takes one setting or variable of the agent's.
 fn note(planner: &mut Planner, key: &str, value: &Value) {
-    let (profile, named) = (planner.wanted.profile, &mut planner.named);
+    let (profile, named) = (planner.request.profile, &mut planner.named);
     let text = value.as_str();
     // A model is written as `provider/model`.
     let words = [Some(key).filter(|_| text.is_none_or(is_on)), text.and_then(|text| text.split('/').next())];
@@ -95,7 +95,7 @@ fn note(planner: &mut Planner, key: &str, value: &Value) {
 
 /// Takes a file of the agent's settings that loads.
 pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome) {
-    let Wanted { profile, place, .. } = planner.wanted;
+    let SandboxRequest { profile, place, .. } = planner.request;
     let project = &settings["projects"][&*place.workspace.to_string_lossy()];
     for (key, value) in [settings, project].into_iter().filter_map(Value::as_object).flatten() {
         if layout.command_keys.contains(key) && key.contains("mcp") {
@@ -155,8 +155,8 @@ fn tool_addresses(text: &str) -> (Vec<Destination>, Vec<Destination>) {
 }
 
 pub fn finish(planner: &mut Planner) {
-    let Wanted { config, paths, profile, session, trusted, .. } = planner.wanted;
-    if planner.wanted.network() == NetworkMode::Open {
+    let SandboxRequest { config, paths, profile, session, trusted, .. } = planner.request;
+    if planner.request.network() == NetworkMode::Open {
         return;
     }
     for (name, value) in profile.variables(&BTreeSet::new()).0 {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::{SandboxPlan, Wanted, journal, network::Named, real};
+use super::{SandboxPlan, SandboxRequest, journal, network::Named, real};
 use crate::{
     config::{
         knowledge::{Knowledge, ListName},
@@ -21,7 +21,7 @@ use crate::{
 const CERTIFICATE_ENDINGS: [&str; 3] = ["pem", "crt", "cer"];
 
 pub struct Planner<'a> {
-    pub wanted: Wanted<'a>,
+    pub request: SandboxRequest<'a>,
     knowledge: Arc<Knowledge>,
     /// The user's, with links resolved.
     pub home: PathBuf,
@@ -32,9 +32,9 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(wanted: Wanted<'a>) -> Result<Self> {
-        let Wanted { config, paths, profile, place, session, .. } = wanted;
-        let state = wanted.state();
+    pub fn new(request: SandboxRequest<'a>) -> Result<Self> {
+        let SandboxRequest { config, paths, profile, place, session, .. } = request;
+        let state = request.state();
         let spec = Spec {
             journal: journal(paths, &place.workspace),
             git: sandbox::find_program("git", &profile.shell, &place.workspace),
@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
             ..Spec::default()
         };
         let mut planner = Self {
-            wanted,
+            request,
             knowledge: Knowledge::only_lists(paths)?,
             home: real(profile.shell.home().unwrap_or(Path::new("/"))),
             moved: Vec::new(),
@@ -76,7 +76,7 @@ impl<'a> Planner<'a> {
 
     /// None if it starts with a variable that is not set, or is relative.
     pub fn path(&self, written: &str) -> Option<PathBuf> {
-        let shell = &self.wanted.profile.shell;
+        let shell = &self.request.profile.shell;
         let (first, rest) = written.split_once('/').unwrap_or((written, ""));
         let path = match first.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) {
             _ if first == "~" => self.home.join(rest),
@@ -120,7 +120,7 @@ impl<'a> Planner<'a> {
     pub fn warn_of_missing(&mut self, what: &str) {
         self.warn(format!(
             "{what}, which the sandbox does not have. If it exists, add it to `read` with `pilothouse profile edit {}`.",
-            self.wanted.entry.name
+            self.request.entry.name
         ));
     }
 
@@ -130,7 +130,7 @@ impl<'a> Planner<'a> {
 
     /// Whether it is, or holds, a folder that is never shown whole.
     pub fn is_mixed(&self, path: &Path) -> bool {
-        let paths = self.wanted.paths;
+        let paths = self.request.paths;
         self.found.closed.iter().any(|closed| closed.starts_with(path))
             || path.starts_with(real(&paths.data))
             || path == real(&paths.config)
@@ -144,7 +144,7 @@ impl<'a> Planner<'a> {
     /// be seen. A path in the workspace is left alone: the agent decides where that leads.
     pub fn show(&mut self, path: &Path, why: &str) -> bool {
         let Ok(target) = path.canonicalize() else { return false };
-        if path.starts_with(&self.wanted.place.workspace) {
+        if path.starts_with(&self.request.place.workspace) {
             return true;
         }
         let is_certificate =
@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
     /// Shows the certificates in a file, and no key that is among them.
     pub fn show_certificates(&mut self, path: &Path) -> bool {
         const END: &str = "-----END CERTIFICATE-----";
-        if path.starts_with(&self.wanted.place.workspace) {
+        if path.starts_with(&self.request.place.workspace) {
             return true;
         }
         let text = read(path);
@@ -242,7 +242,7 @@ impl<'a> Planner<'a> {
     }
 
     pub fn can_write(&self) -> bool {
-        self.wanted.level != SandboxLevel::ReadOnly
+        self.request.level != SandboxLevel::ReadOnly
     }
 }
 

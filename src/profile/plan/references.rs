@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Planner, Wanted, network, tools};
+use super::{Planner, SandboxRequest, network, tools};
 use crate::{
     config::{agent_home::AgentHome, list_folder},
     model::{Sight, text},
@@ -20,7 +20,7 @@ const MOST_MODULES: usize = 30;
 const SCRIPT_ENDINGS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
 
 pub fn show(planner: &mut Planner, layout: &AgentHome) {
-    let Wanted { entry, profile, trusted, .. } = planner.wanted;
+    let SandboxRequest { entry, profile, trusted, .. } = planner.request;
     // An agent can write a named profile's files while it is launched by hand, so those show
     // nothing by naming it. What the operator has applied does.
     let may_show = entry.is_implicit();
@@ -29,7 +29,7 @@ pub fn show(planner: &mut Planner, layout: &AgentHome) {
         .values(ResourceKind::Hook)
         .chain(record.values(ResourceKind::Mcp))
         .for_each(|value| gather(value, &mut applied));
-    commands(planner, &planner.wanted.paths.library_file(), applied, true);
+    commands(planner, &planner.request.paths.library_file(), applied, true);
     let settings = layout.settings.iter().chain(&layout.state).filter_map(|name| profile.own_file(name));
     for path in settings.chain([planner.home.join(".agents/skills")]) {
         if path.is_dir() {
@@ -70,10 +70,10 @@ fn imports(planner: &mut Planner, file: &Path, hops: usize) {
 fn commands_in(planner: &mut Planner, file: &Path, layout: &AgentHome, may_show: bool) {
     let Some(settings) = parse_settings(file) else { return };
     // Settings that came from elsewhere open no host by naming it.
-    if !planner.wanted.entry.settings.unreviewed {
+    if !planner.request.entry.settings.unreviewed {
         network::note_settings(planner, &settings, layout);
     }
-    let project = &settings["projects"][&*planner.wanted.place.workspace.to_string_lossy()];
+    let project = &settings["projects"][&*planner.request.place.workspace.to_string_lossy()];
     let mut found = Vec::new();
     for key in &layout.command_keys {
         for value in [&settings[key], &project[key]] {
@@ -101,7 +101,7 @@ fn files_in(planner: &mut Planner, file: &Path, layout: &AgentHome, may_show: bo
         if !is_there {
             missing(planner, file, &written);
         } else if may_show
-            && !path.starts_with(&planner.wanted.place.workspace)
+            && !path.starts_with(&planner.request.place.workspace)
             && !is_in_agents_folder(planner, &path)
         {
             planner.reveal(&path, WHY);
@@ -111,7 +111,7 @@ fn files_in(planner: &mut Planner, file: &Path, layout: &AgentHome, may_show: bo
 
 /// That is shown already, unless it is private.
 fn is_in_agents_folder(planner: &Planner, path: &Path) -> bool {
-    let folder = planner.wanted.profile.agent_folder();
+    let folder = planner.request.profile.agent_folder();
     folder.is_some_and(|folder| path.parent() == Some(&folder) && !path.is_symlink())
 }
 
@@ -135,10 +135,10 @@ fn show_word(planner: &mut Planner, file: &Path, word: &str, is_program: bool, m
         Path::new(word).extension().is_some_and(|ending| SCRIPT_ENDINGS.iter().any(|known| ending == *known));
     let is_found = match planner.path(word) {
         Some(path) if may_show && (is_program || is_script) => {
-            if !file.starts_with(&planner.wanted.place.workspace) && path.exists() {
+            if !file.starts_with(&planner.request.place.workspace) && path.exists() {
                 planner.guard(&path, None, WHY);
             }
-            if is_script && !path.starts_with(&planner.wanted.place.workspace) {
+            if is_script && !path.starts_with(&planner.request.place.workspace) {
                 show_modules_beside(planner, &path);
             }
             tools::show_program(planner, &path, WHY)
@@ -166,7 +166,7 @@ fn show_word(planner: &mut Planner, file: &Path, word: &str, is_program: bool, m
                     | "."
                     | "read"
             );
-            is_builtin || which::which_in(word, planner.wanted.profile.shell.get("PATH"), "/").is_ok()
+            is_builtin || which::which_in(word, planner.request.profile.shell.get("PATH"), "/").is_ok()
         }
         None => true,
     };
@@ -196,13 +196,13 @@ fn show_modules_beside(planner: &mut Planner, script: &Path) {
 }
 
 fn is_in_own_home(planner: &Planner, path: &Path) -> bool {
-    let own = planner.wanted.profile.spec.home.as_ref().map(|layout| planner.home.join(&layout.folder));
+    let own = planner.request.profile.spec.home.as_ref().map(|layout| planner.home.join(&layout.folder));
     let below = own.as_ref().and_then(|own| path.strip_prefix(own).ok());
-    below.is_some_and(|below| planner.wanted.entry.agent_folder().join(below).exists())
+    below.is_some_and(|below| planner.request.entry.agent_folder().join(below).exists())
 }
 
 fn is_granted(planner: &Planner, path: &Path) -> bool {
-    let settings = &planner.wanted.entry.settings;
+    let settings = &planner.request.entry.settings;
     let mounts = planner.paths(&[&settings.read[..], &settings.write].concat());
     path.exists()
         && (planner.sight(path) != Sight::Hidden || mounts.iter().any(|mount| path.starts_with(mount)))

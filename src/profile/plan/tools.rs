@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Planner, Wanted, git, home, network, planner::read, real};
+use super::{Planner, SandboxRequest, git, home, network, planner::read, real};
 use crate::{
     config::expand_home,
     model::{MountKind, Sight},
@@ -19,7 +19,7 @@ const PNPM_STORE: &str = "~/.local/share/pnpm/store";
 const SECRET_PROPERTIES: [&str; 5] = ["key", "pass", "pwd", "secret", "token"];
 
 pub fn show(planner: &mut Planner) -> Result<()> {
-    let defaults = &planner.wanted.config.containment;
+    let defaults = &planner.request.config.containment;
     for path in planner.paths(&defaults.toolchains) {
         layer(planner, &path, MountKind::Layered, "a toolchain");
     }
@@ -58,7 +58,7 @@ fn layer(planner: &mut Planner, path: &Path, kind: fn(PathBuf) -> MountKind, why
 }
 
 fn programs(planner: &mut Planner) -> Result<()> {
-    let Wanted { profile, place, .. } = planner.wanted;
+    let SandboxRequest { profile, place, .. } = planner.request;
     // Windows' drives under WSL are slow to list, and their programs would run outside.
     let is_windows = |folder: &PathBuf| {
         folder
@@ -93,7 +93,7 @@ fn programs(planner: &mut Planner) -> Result<()> {
 }
 
 fn settings(planner: &mut Planner) {
-    let defaults = &planner.wanted.config.containment;
+    let defaults = &planner.request.config.containment;
     for path in planner.paths(&defaults.scrubbed).iter().filter(|path| path.is_file()) {
         let text = read(path);
         network::note_tool_settings(planner, &text, true);
@@ -118,7 +118,7 @@ fn settings(planner: &mut Planner) {
 }
 
 fn variables(planner: &mut Planner) {
-    let Wanted { config, profile, place, .. } = planner.wanted;
+    let SandboxRequest { config, profile, place, .. } = planner.request;
     let (defaults, home) = (&config.containment, planner.home.clone());
     for name in defaults.unset.iter().filter(|name| !profile.spec.set_env.contains_key(*name)) {
         planner.set(name, None::<&str>);
@@ -143,7 +143,7 @@ fn variables(planner: &mut Planner) {
 
 /// Where no hard link leads to its store, pnpm makes one in the project. The user's pnpm then refuses those packages.
 fn name_pnpm_store(planner: &mut Planner) {
-    let Wanted { config, place, .. } = planner.wanted;
+    let SandboxRequest { config, place, .. } = planner.request;
     let own = [".npmrc", "pnpm-workspace.yaml"].map(|name| place.workspace.join(name));
     let mut settings =
         planner.paths(&config.containment.scrubbed).into_iter().chain(own).map(|file| read(&file));
@@ -177,7 +177,7 @@ pub fn scrub(planner: &mut Planner, path: &Path, text: &str) {
 /// Shows a file with all that it needs to run.
 pub fn show_program(planner: &mut Planner, path: &Path, why: &str) -> bool {
     let Ok(target) = path.canonicalize() else { return false };
-    if path.starts_with(&planner.wanted.place.workspace) {
+    if path.starts_with(&planner.request.place.workspace) {
         return true;
     }
     if !planner.is_closed(&target) {

@@ -8,12 +8,12 @@ use crate::{
 };
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Speech {
+pub struct Messages {
     unfinished: Option<(Stream, String)>,
     message_id: Option<String>,
 }
 
-impl Speech {
+impl Messages {
     pub fn say(&mut self, message_id: Option<String>, chunk: String, out: &mut Output) {
         if message_id != self.message_id {
             self.finish(out);
