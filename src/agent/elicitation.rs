@@ -25,7 +25,7 @@ struct Field {
     values: Vec<String>,
     #[serde(rename = "oneOf", alias = "anyOf", default)]
     titled_values: Vec<Constant>,
-    /// Those of a list.
+    /// The field of each item, if this is a list.
     items: Option<Box<Field>>,
 }
 

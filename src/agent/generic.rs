@@ -52,7 +52,7 @@ pub fn arguments(spec: &AgentSpec) -> Result<[String; 3]> {
 pub async fn serve(tool: &str, program: PathBuf) -> Result<()> {
     let tool: Tool = serde_json::from_str(tool)?;
     let (mut lines, mut client, mut model) = (stdin_lines(), Peer::<()>::default(), None);
-    // What came during a run.
+    // Lines that came while the tool ran.
     let mut held = VecDeque::new();
     while let Some(line) = if held.is_empty() { lines.recv().await } else { held.pop_front() } {
         let Ok(Incoming::Request { id, method, params }) = client.receive(&line) else { continue };
@@ -175,7 +175,7 @@ impl Tool {
     }
 }
 
-/// As a terminal would have left it, and with its line break.
+/// Passes on each line as a terminal would have left it, with its line break.
 async fn each_line(stream: impl AsyncRead + Unpin, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
     let mut lines = LineReader::new(stream, limits::TEXT);
     while let Some(Line::Whole(line) | Line::Clipped(line)) = lines.next().await? {

@@ -22,7 +22,7 @@ pub(super) const TIMEOUT_SECONDS: u32 = 14 * 24 * 3600;
 pub(super) const EVENTS: [&str; 6] =
     ["SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "Stop"];
 
-/// Without an event, the hook has gone.
+/// What a hook has sent. Without an event, the hook's process has ended.
 #[derive(Deserialize)]
 struct HookMessage {
     id: u64,

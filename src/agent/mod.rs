@@ -57,7 +57,7 @@ pub struct Setup {
     pub thread: Option<String>,
     /// Where to fork it, after a rewind. See [`crate::model::ThreadHead`].
     pub fork_at: Option<String>,
-    /// What that has cost so far.
+    /// What that conversation has cost so far.
     pub thread_cost_usd: f64,
     pub has_budget: bool,
     /// The deny rules of a repository whose settings the agent does not load, in the agent's own terms.
@@ -76,7 +76,7 @@ pub struct Message {
     pub images: Vec<Image>,
     /// What memory is searched for: the prompt without what Pilothouse has put before it.
     pub recall_query: Arc<str>,
-    /// No driver runs it; it follows the turn.
+    /// The check that follows the turn. No driver runs it.
     pub check: Option<Check>,
 }
 
@@ -103,7 +103,7 @@ pub enum Order {
     Steer(Message),
     Answer(AskId, Answer),
     Tune(Tuning),
-    /// For its sandbox. No driver gets one.
+    /// Shows paths in the agent's sandbox. No driver gets this order.
     Mount(Vec<SharedPath>),
     /// For the broker, just before that call is allowed. No driver gets one.
     AllowPushes(Option<CallId>, Vec<crate::model::Push>),
@@ -127,9 +127,9 @@ pub enum Report {
     PromptSaved(String),
     /// The conversation was dropped, and the new one cannot be resumed yet.
     ThreadCleared,
-    /// It was compacted, and has lost the context that it was given.
+    /// The conversation was compacted, and has lost the context that it was given.
     Forgot,
-    /// The same, but it still has the latest block of each layer.
+    /// The conversation was compacted, but still has the latest block of each layer.
     KeptLatest,
     /// The agent waits for the context of this prompt, which it took in its own interface.
     RecallQuery(String),
@@ -148,7 +148,7 @@ pub enum Report {
     LoggedIn {
         since: SystemTime,
     },
-    /// The agent does not wait for their answer.
+    /// Questions whose answers the agent does not wait for.
     Questions(Vec<Question>),
     /// The agent itself entered or left plan mode.
     PlanMode(bool),
@@ -162,18 +162,18 @@ pub enum Report {
         subject: Subject,
     },
     Withdrawn(AskId),
-    /// The turn could not take this in.
+    /// Steering that the turn could not take in.
     SteerMissed(Prompt),
     /// The agent cannot go on, in a turn or outside one.
     Broken(Problem),
-    /// No driver makes one, but it must keep its place among their reports.
+    /// No driver makes a mark, but it must keep its place among their reports.
     Mark(Mark),
 }
 
 /// What there is to undo of the turn that is going on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Mark {
-    /// With the branch that is checked out.
+    /// The turn began, on this branch.
     Began(Option<String>),
     /// As in [`crate::model::TurnCheckpoints`].
     Seen {

@@ -15,11 +15,11 @@ pub struct Known {
     pub cwd: Option<PathBuf>,
     pub title: Option<String>,
     pub model: Option<String>,
-    /// That of the latest line with a time.
+    /// The time of the latest line that has one.
     pub at: Option<Timestamp>,
-    /// It belongs to a sub-agent of another.
+    /// The conversation is that of a sub-agent.
     pub is_nested: bool,
-    /// That other one, where it is known.
+    /// The conversation that started the sub-agent, where it is known.
     pub parent: Option<String>,
 }
 

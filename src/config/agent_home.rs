@@ -8,11 +8,11 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct AgentHome {
-    /// Moves the folder.
+    /// The variable that moves the folder.
     pub variable: String,
     /// The variable names the folder in which this one lies.
     pub variable_names_parent: bool,
-    /// In the home, unless it is moved.
+    /// The folder's path in the home, unless it is moved.
     pub folder: String,
     pub instructions: Option<String>,
     pub settings: Vec<String>,
@@ -42,15 +42,15 @@ pub struct AgentHome {
     pub processes: Option<String>,
     /// A file with a line of JSON for each name that a conversation was given.
     pub titles: Option<String>,
-    /// Its settings in a project.
+    /// The agent's settings in a project.
     pub guarded: Vec<String>,
-    /// Folders in those that hold whole checkouts.
+    /// Folders within `guarded` that hold whole checkouts.
     pub checkouts: Vec<String>,
-    /// What it installs in those whenever it starts.
+    /// What the agent installs within `guarded` whenever it starts.
     pub regenerated: Vec<String>,
-    /// Files that it must find in those, with their content, for an isolated profile.
+    /// Files that the agent must find within `guarded`, with their content, for an isolated profile.
     pub needed: BTreeMap<String, String>,
-    /// What stands for a file of these, if `{}` or nothing will not do.
+    /// The content that stands for a missing settings file, where `{}` or an empty file will not do.
     pub blanks: BTreeMap<String, String>,
     /// Whether it takes comments in a file that ends in `.json`.
     pub json_comments: bool,
@@ -70,11 +70,11 @@ pub struct AgentHome {
     pub answering_hook: Option<String>,
 }
 
-/// How its list of conversations learns of one that was written in a sandbox.
+/// The command that adds a conversation from a sandbox to the agent's own list.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Index {
-    /// A glob. Without such a file, it finds all by itself.
+    /// A glob for the list's database. Without such a file, the agent finds all conversations by itself.
     pub database: String,
     pub args: Vec<String>,
     pub input: Vec<String>,

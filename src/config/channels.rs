@@ -16,7 +16,7 @@ use toml_edit::Array;
 use super::{Paths, TomlFile, expand_home, replace_file, toml_file, web::Proxies};
 use crate::model::{ApprovalMode, Environment, chat::Channel};
 
-/// As it is written. Which keys apply depends on the channel.
+/// A channel's table as it is written. Which keys apply depends on the channel.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Table {
@@ -62,7 +62,7 @@ pub struct ChannelSettings {
     /// What `/agent` may choose. None is each agent that asks before it acts, with its own profile.
     pub agents: Option<Vec<String>>,
     pub approvals: ApprovalMode,
-    /// New sessions start in the first.
+    /// The folders in which sessions may work. New sessions start in the first.
     pub roots: Vec<PathBuf>,
     pub messages_per_minute: usize,
     pub allow: Vec<String>,
@@ -78,7 +78,7 @@ pub enum Service {
     Http { listen: SocketAddr, token: String },
 }
 
-/// Whoever has the token of the HTTP channel.
+/// The sender's id of whoever has the token of the HTTP channel.
 pub const BEARER: &str = "bearer";
 
 impl ChannelSettings {
@@ -151,7 +151,7 @@ impl Table {
         })
     }
 
-    /// Takes the keys that it uses.
+    /// Takes the service's keys out of the table, so that those left over can be refused.
     fn service(&mut self, channel: Channel, paths: &Paths) -> Result<Service> {
         let secret = |value: &mut Option<String>, key: &str| {
             let value = value.take().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
@@ -198,7 +198,7 @@ impl Table {
     }
 }
 
-/// What scanning the code has given.
+/// The login that scanning WeChat's QR code has given.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct WechatLogin {
     pub account: String,
@@ -211,7 +211,7 @@ impl WechatLogin {
         paths.data.join("wechat-login.json")
     }
 
-    /// One that cannot be read is mended like a missing one, by logging in.
+    /// A file that cannot be read counts as missing, since a new login mends both.
     fn read(paths: &Paths) -> Option<Self> {
         serde_json::from_slice(&std::fs::read(Self::path(paths)).ok()?).ok()
     }
@@ -294,7 +294,7 @@ pub fn add(paths: &Paths, channel: Channel, root: &Path, values: &[(String, Stri
             file.display()
         );
         all.insert(&channel.to_string(), table.into());
-        // It is about to hold a secret.
+        // The file is about to hold a secret.
         std::fs::set_permissions(&file, PermissionsExt::from_mode(0o600)).ok();
         Ok(())
     })

@@ -18,7 +18,7 @@ pub struct Gate {
     pub env: BTreeMap<String, String>,
     pub trusted: Additions,
     pub untrusted: Additions,
-    /// It says when it has loaded, and the agent gets no task unless it has.
+    /// The gate says when it has loaded, and the agent gets no task until then.
     pub announces: bool,
     pub needs_trust: Unstoppable,
 }
@@ -28,7 +28,7 @@ pub struct Gate {
 #[serde(deny_unknown_fields, default)]
 pub struct Unstoppable {
     pub folders: Vec<String>,
-    /// Of its project settings.
+    /// Keys of the agent's project settings.
     pub keys: Vec<String>,
 }
 
@@ -78,7 +78,7 @@ impl DriverSpec {
 #[serde(deny_unknown_fields, default)]
 pub struct AcpHabits {
     pub prompt_usage: PromptUsage,
-    /// It takes the message of a denial from `_meta`.
+    /// The agent takes the message of a denial from `_meta`.
     pub reads_reasons: bool,
     /// Its gate puts this before each command, where it does nothing.
     pub command_prefix: String,
@@ -86,7 +86,7 @@ pub struct AcpHabits {
     pub lost_thread: Option<OutputPattern>,
 }
 
-/// What the tokens in the reply to a prompt add up.
+/// What the token counts in the reply to a prompt cover.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PromptUsage {
@@ -116,7 +116,7 @@ impl From<OutputPattern> for String {
 }
 
 impl OutputPattern {
-    /// Of each match, its first group or else all of it.
+    /// The first group of each match, or else the whole match, one a line.
     pub fn extract(&self, output: &str) -> Option<String> {
         let found =
             self.0.captures_iter(output.as_bytes()).filter_map(|groups| groups.get(1).or(groups.get(0)));

@@ -24,7 +24,7 @@ pub struct Host {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Way {
-    /// For ssh. None is the host's name.
+    /// The destination for ssh. None stands for the host's name.
     pub destination: Option<String>,
     /// Takes the place of ssh: it runs the words after it there, on its own stdin and stdout.
     pub command: Option<Vec<String>>,
@@ -102,7 +102,7 @@ fn parse(file: &TomlFile) -> Result<Vec<Host>> {
     file.parse::<Written>()?.hosts.into_iter().map(host).collect()
 }
 
-/// By name.
+/// The saved hosts, sorted by name.
 pub fn saved(paths: &Paths) -> Result<Vec<Host>> {
     parse(&read(paths)?)
 }
@@ -123,7 +123,7 @@ pub fn add(paths: &Paths, host: &Host) -> Result<()> {
     })
 }
 
-/// A host that is not saved stays so.
+/// Records where Pilothouse is installed on a host. It does nothing for a host that is not saved.
 pub fn set_program(paths: &Paths, name: &str, program: &str) -> Result<()> {
     let Some(host) = saved(paths)?.into_iter().find(|host| host.name == name) else { return Ok(()) };
     Host::new(host.name, Way { program: Some(program.to_owned()), ..host.way })?;

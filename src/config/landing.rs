@@ -18,7 +18,7 @@ pub struct LandSettings {
     pub pull_request_rounds: u32,
     /// The longest pause between two looks at an open pull request.
     pub poll_seconds: NonZeroU32,
-    /// Checks and hooks get its sandbox. The default has no login, no grant and no mount.
+    /// The profile whose sandbox checks and hooks get. The default has no login, no grant and no mount.
     pub profile: String,
 }
 
@@ -37,7 +37,7 @@ impl Default for LandSettings {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ForgeSettings {
-    /// Of its web pages. The default follows from the repository's address.
+    /// The address of the forge's web pages. The default follows from the repository's address.
     #[serde(default, deserialize_with = "web_address")]
     pub url: Option<Url>,
     /// The default is the login that git has for it.

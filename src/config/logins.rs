@@ -11,7 +11,7 @@ use uuid::Uuid;
 use super::{Paths, list_folder};
 use crate::model::Environment;
 
-/// Also forgets the logins that have ended.
+/// Records the shell's forwarded ssh-agent, and forgets the logins that have ended.
 pub fn note(paths: &Paths, shell: &Environment) -> io::Result<()> {
     let Some(socket) = shell.forwarded_agent().filter(|socket| socket.is_absolute()) else { return Ok(()) };
     let link = paths
@@ -25,7 +25,7 @@ pub fn note(paths: &Paths, shell: &Environment) -> io::Result<()> {
     symlink(socket, link)
 }
 
-/// The newest first.
+/// The sockets of the recorded ssh-agents, newest first.
 pub fn agents(paths: &Paths) -> Vec<PathBuf> {
     let dated =
         |link: PathBuf| Some((link.symlink_metadata().ok()?.modified().ok()?, link.canonicalize().ok()?));

@@ -9,7 +9,7 @@ use crate::model::limits;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct MemorySettings {
-    /// Without it, agents get neither memory nor its tools.
+    /// If false, agents get neither memory nor its tools.
     pub enabled: bool,
     pub logs: bool,
     #[serde(deserialize_with = "up_to::<100, _>")]
@@ -64,7 +64,7 @@ pub enum Rollover {
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Embeddings {
-    /// What stands before `/embeddings`.
+    /// The endpoint's address, without `/embeddings`.
     pub url: String,
     pub model: String,
     pub api_key: Option<String>,

@@ -176,7 +176,7 @@ pub struct Config {
     /// An agent that no daemon has supervised for this long is ended.
     pub without_daemon: Duration,
     pub theme: String,
-    /// None goes by the terminal's variables.
+    /// With None, the terminal's variables decide.
     pub colours: Option<Colours>,
     pub unicode: Option<bool>,
     pub mouse: bool,
@@ -184,7 +184,7 @@ pub struct Config {
     pub scrollback: usize,
     pub keymap: Keymap,
     pub registry: Registry,
-    /// Those that are on.
+    /// The channels that are enabled.
     pub channels: BTreeMap<Channel, ChannelSettings>,
     /// What an agent is told when a cut turn is resumed without a prompt.
     pub resume_prompt: String,

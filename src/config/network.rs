@@ -8,7 +8,7 @@ use crate::model::HostPattern;
 #[serde(deny_unknown_fields, default)]
 pub struct AgentNetwork {
     pub providers: Vec<ProviderHosts>,
-    /// What it contacts by itself, and can do without.
+    /// The hosts that the agent contacts by itself, and can do without.
     pub optional: Vec<HostPattern>,
 }
 

@@ -20,12 +20,12 @@ pub fn users() -> Option<rlim_t> {
     USERS.get().copied()
 }
 
-/// For a process whose parent has raised it.
+/// Records the user's limit in a process whose parent has raised it.
 pub fn remember(soft: rlim_t) {
     USERS.get_or_init(|| soft);
 }
 
-/// It allocates nothing, so it can run between a fork and an exec.
+/// Restores the user's limit. This allocates nothing, so it can run between a fork and an exec.
 pub fn lower() -> nix::Result<()> {
     users().map_or(Ok(()), |soft| setrlimit(RLIMIT_NOFILE, soft, getrlimit(RLIMIT_NOFILE)?.1))
 }

@@ -21,7 +21,7 @@ use crate::model::{ApprovalMode, NetworkMode, SandboxLevel, limits};
 
 pub const SANDBOXES: &str = "sandboxes";
 const AGENT_FOLDER: &str = "agent";
-/// For an agent that keeps its login apart from its settings.
+/// The folder in a profile for an agent that keeps its login apart from its settings.
 pub const DATA_FOLDER: &str = "data";
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -145,11 +145,11 @@ pub struct AgentSpec {
     /// Its name in the database of cc-switch.
     pub cc_switch_app: Option<String>,
     pub unasked_tools: Vec<String>,
-    /// They are reads, so rules still hold for them.
+    /// Tools that count as reads, so rules still hold for them.
     pub harmless_tools: Vec<String>,
     /// Its levels of reasoning effort, lowest first.
     pub efforts: Vec<String>,
-    /// None if nobody has found out.
+    /// What the agent does without asking. None if nobody has found out.
     pub exceptions: Option<Vec<String>>,
     /// What else it cannot guarantee.
     caveats: Vec<String>,

@@ -10,32 +10,32 @@ use serde_json::Value;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Section {
-    /// That of a kind in the library lets such resources be applied.
+    /// If it is the name of a kind in the library, resources of that kind can be applied here.
     pub name: String,
     pub file: Option<String>,
-    /// Those of the file that belong here. Without any, all of it does.
+    /// The keys of the file that belong to this part. Without any, the whole file does.
     #[serde(default)]
     pub keys: Vec<String>,
     pub folder: Option<String>,
     #[serde(default)]
     pub set: Vec<Placement>,
-    /// Items for lists.
+    /// Items that are added to lists.
     #[serde(default)]
     pub add: Vec<Placement>,
     /// Keys that are taken away first. The last part of one can end in `*`.
     #[serde(default)]
     pub clear: Vec<Vec<String>>,
-    /// Set next, for one of cc-switch too.
+    /// Values that are set after `clear`, also for a resource from cc-switch.
     #[serde(default)]
     pub always: Vec<Placement>,
     pub cc_switch: Option<CcSwitchShape>,
 }
 
-/// In both, `{field}` stands for a field of the resource.
+/// A value and its key in an agent's file. In both, `{field}` stands for a field of the resource.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Placement {
-    /// For one of `always`, if it is not the section's.
+    /// The file, for a placement in `always` that is not in the section's own.
     pub file: Option<String>,
     pub key: Vec<String>,
     pub value: Value,
@@ -47,7 +47,7 @@ pub struct Placement {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CcSwitchShape {
-    /// Any other needs cc-switch's proxy.
+    /// The API format that the agent speaks. A provider with any other needs cc-switch's proxy.
     pub format: Option<String>,
     pub parts: Vec<CcSwitchPart>,
 }
@@ -57,9 +57,9 @@ pub struct CcSwitchShape {
 pub struct CcSwitchPart {
     /// A JSON pointer, to an object or to a text in the format of `file`.
     pub from: String,
-    /// Those that are taken. One can end in `*`.
+    /// The keys that are taken. Each can end in `*`.
     pub keys: Vec<String>,
-    /// Set beside them, if any is there.
+    /// Values that are set too, if any of `keys` is there.
     #[serde(default)]
     pub with: serde_json::Map<String, Value>,
     pub file: String,
@@ -72,6 +72,6 @@ pub struct Endpoint {
     pub base: String,
     pub models: String,
     pub chat: String,
-    /// Of each, the first that has all its values is sent.
+    /// The choices for each header. The first whose marks all have values is sent.
     pub headers: BTreeMap<String, Vec<String>>,
 }

@@ -30,11 +30,11 @@ pub struct SandboxDefaults {
     pub set: BTreeMap<String, String>,
     pub lock_files: Vec<LockFiles>,
     pub grants: BTreeMap<String, Grant>,
-    /// What no grant gives. Each follows "needs".
+    /// Descriptions of what no grant gives. Each follows the word "needs" in a message.
     pub ungranted: BTreeMap<String, String>,
 }
 
-/// What makes nothing run.
+/// The settings and files whose change cannot make a program run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Harmless {
@@ -47,15 +47,15 @@ pub struct Harmless {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
-    /// Follows "needs".
+    /// A description, which follows the word "needs" in a message.
     pub what: String,
     pub warning: String,
     #[serde(default)]
     pub paths: Vec<String>,
-    /// A `*` may end each.
+    /// Paths of devices, each of which may end in `*`.
     #[serde(default)]
     pub devices: Vec<String>,
-    /// With it, a program can act nowhere outside the sandbox.
+    /// Even with this grant, a program cannot act outside the sandbox.
     #[serde(default)]
     pub contained: bool,
     pub variables: Vec<String>,

@@ -11,7 +11,7 @@ use crate::model::limits;
 pub struct TaskSettings {
     #[serde(deserialize_with = "attempts")]
     pub retries: u32,
-    /// Before the first retry.
+    /// The pause before the first retry.
     pub retry_seconds: u32,
     #[serde(deserialize_with = "attempts")]
     pub check_rounds: u32,

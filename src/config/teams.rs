@@ -60,7 +60,7 @@ pub struct Template {
     pub layout: Preset,
     pub max_hops: u32,
     pub max_turns: u32,
-    /// One for each member.
+    /// One role for each member.
     pub roles: Vec<Role>,
 }
 
@@ -76,7 +76,7 @@ pub struct Role {
     pub approvals: Option<ApprovalMode>,
     pub model: Option<String>,
     pub is_isolated: bool,
-    /// It gets the goal as its first task.
+    /// The member gets the goal as its first task.
     pub starts: bool,
 }
 

@@ -25,7 +25,7 @@ impl Proxies {
         Self { https: https.or(all.clone()), http: http.or(all), except }
     }
 
-    /// One for all addresses. An empty text means none.
+    /// One proxy for all addresses. An empty text means none.
     pub fn only(address: &str) -> Self {
         let address = Some(address.trim().to_owned()).filter(|address| !address.is_empty());
         Self { https: address.clone(), http: address, except: None }

@@ -8,11 +8,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::model::{limits, text};
 
-/// For one request.
+/// The timeout of one request.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
-/// So much of an account's quota is left to its owner.
+/// How many requests of an account's quota are left to its owner.
 const RESERVE: i64 = 50;
-/// For a limit that names no time.
+/// The wait after a rate limit that names no time.
 const USUAL_BACKOFF: SignedDuration = SignedDuration::from_mins(1);
 const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_hours(1);
 

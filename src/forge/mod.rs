@@ -87,7 +87,7 @@ pub struct Proposal<'a> {
 
 #[async_trait]
 pub trait Forge: Send {
-    /// The newest, each with its number and its title.
+    /// The newest open issues, each with its number and its title.
     async fn open_issues(&mut self) -> Result<Vec<(u64, String)>>;
 
     async fn issue(&mut self, number: u64) -> Result<Ticket>;
@@ -98,7 +98,7 @@ pub trait Forge: Send {
     /// Gives the address of the branch's pull request, and whether that is new.
     async fn propose(&mut self, proposal: Proposal<'_>) -> Result<(String, bool)>;
 
-    /// One result for each, which is whole or else an error.
+    /// A report for each pull request, which is whole or else an error.
     async fn report(&mut self, all: &[PullRequest]) -> Result<Vec<Result<Report>>>;
 
     /// What the failed step of a check has printed, if the forge has that.

@@ -48,7 +48,7 @@ pub trait Inbox: Sync {
 
     fn connected(&self);
 
-    /// Kept across restarts.
+    /// The position in the service's stream of updates, which is kept across restarts.
     async fn cursor(&self, account: &str) -> anyhow::Result<Option<String>>;
 
     async fn keep_cursor(&self, account: &str, cursor: String) -> anyhow::Result<()>;
@@ -57,7 +57,7 @@ pub trait Inbox: Sync {
 /// What a service has given out earlier, and wants back with a message.
 #[derive(Default)]
 pub struct Earlier {
-    /// Its id of the card that the message changes.
+    /// The service's id of the card that the message changes.
     pub posted: Option<String>,
     pub context: Option<String>,
 }
@@ -69,7 +69,7 @@ pub struct Upload {
 
 #[async_trait]
 pub trait Adapter: Send + Sync {
-    /// For as long as one connection lasts.
+    /// Receives messages for as long as one connection lasts.
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault>;
 
     /// Gives the service's id of the message.
@@ -85,10 +85,10 @@ pub trait Adapter: Send + Sync {
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault>;
 
-    /// Between two messages to one chat.
+    /// The pause between two messages to one chat.
     fn pace(&self, thread: &ChatThread) -> Duration;
 
-    /// It shows for about five seconds.
+    /// Shows that the bot is typing, for about five seconds.
     async fn show_typing(&self, _thread: &ChatThread, _context: Option<&str>) -> Result<(), Fault> {
         Ok(())
     }

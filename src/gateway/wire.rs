@@ -26,11 +26,11 @@ use super::Fault;
 use crate::{config::web::Proxies, model::limits};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
-/// For a file, in either direction.
+/// The timeout for uploading or downloading a file.
 pub const TRANSFER: Duration = Duration::from_secs(120);
-/// Where a service asks for a pause, and does not say how long.
+/// The pause when a service asks for one, and does not say how long.
 pub const PAUSE: Duration = Duration::from_secs(5);
-/// Of an answer that is no file, and of a frame.
+/// The most bytes of an answer that is no file, and of a frame.
 pub const LARGEST: usize = 4 * limits::MIB;
 
 pub fn client(proxies: &Proxies) -> anyhow::Result<Client> {
@@ -38,7 +38,7 @@ pub fn client(proxies: &Proxies) -> anyhow::Result<Client> {
 }
 
 impl From<reqwest::Error> for Fault {
-    /// Telegram's token is a part of each address.
+    /// Drops the address, since Telegram's token is a part of it.
     fn from(error: reqwest::Error) -> Self {
         Self::Passing(error.without_url().into())
     }
@@ -47,7 +47,7 @@ impl From<reqwest::Error> for Fault {
 pub struct Answer {
     pub status: StatusCode,
     retry_after: Option<Duration>,
-    /// It is HTML.
+    /// The body is HTML.
     pub is_page: bool,
     pub body: Vec<u8>,
 }
@@ -84,7 +84,7 @@ impl Answer {
         Fault::Throttled(self.retry_after.unwrap_or(PAUSE))
     }
 
-    /// What its status alone says. A proxy on the way can answer anything, so only 429 is more than a passing fault.
+    /// The fault that the status alone shows. A proxy can answer anything, so all but 429 count as passing.
     fn fault(&self) -> Fault {
         match self.status {
             StatusCode::TOO_MANY_REQUESTS => self.throttled(),

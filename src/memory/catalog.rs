@@ -21,7 +21,7 @@ pub struct Card {
     pub terms: u32,
     /// The first card of its source, or itself.
     pub source: u32,
-    /// Its neighbours in that source. Where it has none, itself.
+    /// The slots of the cards before and after it in that source. Where there is none, its own slot.
     previous: u32,
     next: u32,
     pub speaker: Option<u16>,
@@ -29,7 +29,7 @@ pub struct Card {
 
 #[derive(Default)]
 pub struct Catalog {
-    /// In the order of their ids.
+    /// Sorted by entry id.
     pub cards: Vec<Card>,
     /// The terms of each speaker's name.
     pub speakers: Vec<Vec<String>>,
@@ -37,7 +37,7 @@ pub struct Catalog {
     pub sketches: Vec<(EntryId, Sketch)>,
     speaker_numbers: HashMap<String, u16>,
     last_of_source: HashMap<Fingerprint, u32>,
-    /// The cards of each scope, and their terms.
+    /// How many cards each scope has, and how many terms they have together.
     sizes: HashMap<Scope, (usize, u64)>,
     reshuffles: u64,
 }
@@ -98,7 +98,7 @@ impl Catalog {
         self.cards.binary_search_by_key(&entry, |card| card.entry).ok()
     }
 
-    /// For ids in order. Ids seldom have gaps, so the distance from the last one is tried first.
+    /// The slots of ascending ids. Ids seldom have gaps, so the distance from the last one is tried first.
     pub fn slots(&self, entries: impl IntoIterator<Item = EntryId>) -> impl Iterator<Item = Slot> {
         let mut last = (EntryId(1), 0);
         entries.into_iter().filter_map(move |entry| {

@@ -61,7 +61,7 @@ pub fn gather(
 
 fn standing_text(db: &MemoryDb, paths: &Paths, file: &Location) -> Result<String> {
     let Some(bytes) = Files::new(db, paths).read(file)? else { return Ok(String::new()) };
-    // One that is linked into a vault imports from there.
+    // A file that is a link to another folder, such as a vault of notes, imports from that folder.
     let (real, own) = (file.path.canonicalize()?, paths.memory().canonicalize()?);
     let base = if real.starts_with(&own) { &own } else { real.parent().context("it has no folder")? };
     Ok(imports::expand(&plain(&bytes)?, &real, base, paths).text)

@@ -20,10 +20,10 @@ const MONTHS: [&str; 12] = [
 ];
 /// A month without a year stands for that month in so many years.
 const YEARS_BACK: i16 = 10;
-/// Past this many, the text is a log and no question.
+/// A text that names more dates is a log and no question, so its dates are ignored.
 const MOST: usize = 4;
 
-/// Spans of seconds. A day comes with its month, so that an entry of that very day lies in two.
+/// The dates in `text`, as ranges of Unix seconds. A day also gives its month, so an entry of that day scores twice.
 pub fn named(text: &str, today: Date, zone: &TimeZone) -> Vec<Range<i64>> {
     let words: Vec<_> = text
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')

@@ -17,11 +17,11 @@ use crate::{
 const TEXT: usize = 2000;
 /// A text that is refused is halved, until it is this short.
 const SHORTEST: usize = 64;
-/// No service refuses this for what it is.
+/// A text that every working endpoint takes.
 const PROBE: &str = "test";
 
 pub struct Meaning {
-    /// Of length one.
+    /// Scaled to length one.
     vector: Vec<f32>,
     pub(super) sketch: Sketch,
     floor: f32,
@@ -38,13 +38,13 @@ impl Meaning {
         Self { vector, sketch, floor }
     }
 
-    /// A signed byte for each part.
+    /// The vector as it is stored: a signed byte for each dimension.
     pub(super) fn packed(&self) -> Vec<u8> {
         let largest = self.vector.iter().fold(f32::MIN_POSITIVE, |largest, part| largest.max(part.abs()));
         self.vector.iter().map(|part| ((part / largest * 127.0).round() as i8).cast_unsigned()).collect()
     }
 
-    /// Higher for more signs in common, which is quick to count and follows the angle.
+    /// How many signs two sketches share, which is a quick estimate of their similarity.
     pub(super) fn agreement(&self, other: &Sketch) -> f32 {
         let words = |sketch: &Sketch| [0, 1].map(|half| u128::from_le_bytes(sketch.as_chunks().0[half]));
         words(&self.sketch).into_iter().zip(words(other)).map(|(a, b)| (a ^ b).count_zeros()).sum::<u32>()
@@ -58,7 +58,7 @@ impl Meaning {
         (packed.len() == self.vector.len() && length > 0.0).then(|| product / length)
     }
 
-    /// At most 1, and negative below the floor.
+    /// A similarity rescaled so that the model's floor is 0 and a perfect match is 1.
     pub(super) fn above_floor(&self, similarity: f32) -> f32 {
         (similarity - self.floor) / (1.0 - self.floor).max(f32::EPSILON)
     }

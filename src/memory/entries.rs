@@ -40,7 +40,7 @@ pub(super) fn terms_of(entry: &Entry) -> Vec<String> {
     terms::of_entry(&format!("{} {}", name.unwrap_or_default().replace(".md", " "), entry.text))
 }
 
-/// An agent's name says nothing of what it wrote down.
+/// The author, for an imported entry only: an agent's name would not help to find what it wrote.
 fn speaker(entry: &Entry) -> Option<&str> {
     entry.author.as_deref().filter(|_| entry.origin == EntryOrigin::Import)
 }
@@ -100,7 +100,7 @@ impl<'a> Entries<'a> {
         self.db.put(entry, &Filing { identity, terms: &terms, speaker: speaker.as_deref(), document })
     }
 
-    /// With `is_global`, it holds beyond the writer's project. Gives the entry that says it already, if there is one.
+    /// Adds an entry, with `is_global` for all projects. If an equal one exists, gives that instead.
     pub fn add(&self, new: NewEntry, is_global: bool, writer: Writer) -> Result<Entry> {
         let NewEntry { text, kind, expires, supersedes, links } = new;
         ensure!(expires.is_none_or(|end| end > writer.now), "it would have expired already");
@@ -178,7 +178,7 @@ impl<'a> Entries<'a> {
         }
     }
 
-    /// An entry if it is active, or else the active one that has come to replace it.
+    /// The entry `id` if it is active, or else the active entry that has replaced it.
     pub(super) fn latest(&self, id: EntryId) -> Result<Option<Entry>> {
         let mut entry = self.db.entry(id)?;
         let mut seen = std::collections::HashSet::new();
@@ -199,7 +199,7 @@ impl<'a> Entries<'a> {
         self.put(entry)
     }
 
-    /// To one project, another's entries do not exist.
+    /// The entry `id`, unless it belongs to another project.
     fn visible(&self, id: EntryId, project: Option<&Path>) -> Result<Entry> {
         let entry =
             self.db.entry(id)?.filter(|entry| entry.project.is_none() || entry.project.as_deref() == project);
@@ -227,7 +227,7 @@ impl<'a> Entries<'a> {
         if let Some(text) = revision.text {
             let text =
                 if entry.edit.is_some() && text.trim().is_empty() { String::new() } else { clean(&text)? };
-            // A correction is the operator's word, which no agent replaces unasked.
+            // A corrected entry becomes the operator's, so that no agent replaces it without review.
             if std::mem::replace(&mut entry.text, text) != entry.text && is_an_agents(&entry) {
                 (entry.origin, entry.author) = (EntryOrigin::Operator, None);
             }

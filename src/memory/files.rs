@@ -21,7 +21,7 @@ pub fn locations(paths: &Paths, project: Option<&Place>, agents: Vec<Location>) 
     [standing, project.map(rules::editable).unwrap_or_default(), agents, log::locations(paths)].concat()
 }
 
-/// By its name, with or without `.md` and in any case, by the end of its name, or by its path.
+/// Finds a file by its name, with or without `.md` and in any case, by its path, or by the end of its name.
 pub fn find(locations: Vec<Location>, wanted: &str, cwd: Option<&Path>) -> Result<Location> {
     let (path, lower) = (cwd.unwrap_or(Path::new("/")).join(wanted), wanted.to_lowercase());
     let bare = |name: &str| name.to_lowercase().trim_end_matches(".md").to_owned();
@@ -55,7 +55,7 @@ impl<'a> Files<'a> {
         Ok(MemoryFile { name, about, path, bytes, has_draft })
     }
 
-    /// Whatever another editor has made of it becomes a version.
+    /// Reads a file, and keeps a change by another editor as a version.
     pub(super) fn read(&self, location: &Location) -> Result<Option<Vec<u8>>> {
         let content = location.read()?;
         if let Some(content) = &content {
@@ -84,7 +84,7 @@ impl<'a> Files<'a> {
         }
     }
 
-    /// So that any editor finds them. Notes wait until a project has some.
+    /// Writes `SOUL.md` and `USER.md` from their templates, so that any editor finds them.
     pub(super) fn create_missing(&self) -> Result<()> {
         let is_missing = |one: &Location| one.path.symlink_metadata().is_err();
         let mut missing = Location::standing(self.paths, None).into_iter().filter(is_missing);
@@ -176,7 +176,7 @@ impl<'a> Files<'a> {
 
     fn write(&self, location: &Location, content: &[u8], cause: &str) -> Result<()> {
         limits::check_memory_file(content.len())?;
-        // Replacing it would work, but is not what its mode asks for.
+        // Renaming over a read-only file would work, but its owner wants it unchanged.
         let is_locked = location.path.metadata().is_ok_and(|facts| facts.permissions().readonly());
         ensure!(!is_locked, "{} is read-only", location.path.display());
         location.write(content)?;

@@ -25,7 +25,7 @@ use crate::{
 const ENDINGS: [&str; 5] = ["md", "markdown", "mdx", "txt", "rst"];
 /// Indexing pauses after this long, so that others get their turn.
 const SLICE: Duration = Duration::from_millis(200);
-/// Files and folders of any kind that are looked at in one knowledge folder.
+/// The most files and folders of any kind that a scan of one knowledge folder visits.
 const WALKED: usize = 4 * limits::KNOWLEDGE_FILES;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Watches(HashMap<FolderId, Watch>);
 
 #[derive(Default)]
 struct Watch {
-    /// None if it cannot be watched, so that it is looked through each time.
+    /// None if inotify cannot watch the folder, which is then scanned each time.
     changes: Option<Inotify>,
     /// Files that differ from the index, each with its stamp unless it is gone.
     due: Vec<(PathBuf, Option<Fingerprint>)>,
@@ -59,7 +59,7 @@ impl Watch {
             .fold(false, |any, one| any | one)
     }
 
-    /// Hidden and ignored files are passed over, and no link is followed.
+    /// Gives a stamp for each document. Hidden and ignored files are skipped, and no link is followed.
     fn scan(&mut self, root: &Path) -> Result<HashMap<PathBuf, Fingerprint>> {
         let events = AddWatchFlags::IN_MODIFY
             | AddWatchFlags::IN_CREATE
@@ -111,7 +111,7 @@ impl<'a> Folders<'a> {
         self.db.atomically(|| self.db.add_folder(project, &path))
     }
 
-    /// The project's own, or else the global one, or else the only one.
+    /// Removes the project's record of `folder`, or else the global one, or else the only one.
     pub fn remove(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
         let path = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let named: Vec<_> = self.db.folders()?.into_iter().filter(|one| one.path == path).collect();
@@ -139,7 +139,7 @@ impl<'a> Folders<'a> {
         self.db.folders()?.into_iter().map(describe).collect()
     }
 
-    /// Indexes what has changed in the folders that `is_wanted` takes, for a moment. Gives how many files are left.
+    /// Indexes changed files for one `SLICE`, in the folders whose project `is_wanted`. Gives how many are left.
     pub fn index(&mut self, is_wanted: impl Fn(Option<&Path>) -> bool) -> Result<usize> {
         let (began, mut left) = (Instant::now(), 0);
         for folder in self.db.folders()?.into_iter().filter(|folder| is_wanted(folder.project.as_deref())) {
@@ -170,7 +170,7 @@ impl<'a> Folders<'a> {
         Ok(left)
     }
 
-    /// Gives why it was passed over, if it was.
+    /// Gives the reason if the file had to be skipped.
     fn index_document(
         &self,
         folder: &StoredFolder,

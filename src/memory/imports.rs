@@ -21,7 +21,7 @@ use crate::{
     model::{limits, text},
 };
 
-/// Of one file, with those that they bring in.
+/// The most imports of one file, nested ones included.
 const IMPORTS: usize = 100;
 
 #[derive(Default)]
@@ -78,7 +78,7 @@ impl Importer<'_> {
 
     fn import(&mut self, name: &str, folder: &Path) -> Result<Option<String>> {
         let (path, base) = (folder.join(name), self.base.canonicalize()?);
-        // Before anything is looked at, so that a placeholder does not tell what exists outside.
+        // Checked before the disk is read, so that a placeholder does not tell what exists outside.
         if name.starts_with('~') || !without_dots(&path).starts_with(&base) {
             bail!(Escape(base));
         }
@@ -117,7 +117,7 @@ fn mentions(line: &str) -> impl Iterator<Item = (usize, &str)> {
     starts.map(move |(at, _)| (at, word(at))).filter(|(_, name)| (1..limits::KIB).contains(&name.len()))
 }
 
-/// Unlike `@someone`, `@types/node` or `@app.route`.
+/// Tells a path from a mention such as `@someone`, `@types/node` or `@app.route`.
 fn looks_like_a_path(name: &str) -> bool {
     const ENDINGS: [&str; 7] = [".md", ".mdx", ".txt", ".json", ".toml", ".yaml", ".yml"];
     name.starts_with(['.', '/', '~']) || ENDINGS.iter().any(|ending| name.ends_with(ending))
@@ -145,7 +145,7 @@ fn without_comments(source: &str) -> String {
     kept + &source[end..]
 }
 
-/// Whether it has only headings, as a template has until someone fills it in.
+/// Whether a text has only headings, as a template has until someone fills it in.
 pub fn says_nothing(text: &str) -> bool {
     let is_heading = |line: &str| line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
     text.split(['\n', '\r']).all(|line| line.trim().is_empty() || is_heading(line))

@@ -22,7 +22,7 @@ const FRAMING: usize = 64;
 /// Less room than this is not worth filling with the start of an entry.
 const SHORTEST: usize = 200;
 
-/// A file, or the constraints, in a layer that stands.
+/// One file, or the list of constraints, in the standing layer or that of the rules.
 pub struct Part {
     pub name: String,
     pub why: String,
@@ -35,10 +35,10 @@ impl Part {
     }
 }
 
-/// What a conversation holds.
+/// The context that a conversation has been given so far.
 #[derive(Clone, Default)]
 pub struct Told {
-    /// The latest of each.
+    /// The latest block of each layer.
     layers: Vec<Block>,
     pub(super) entries: BTreeMap<EntryId, Fingerprint>,
     passages: HashSet<Fingerprint>,
@@ -68,7 +68,7 @@ impl Told {
         self.entries.get(&entry.id) == Some(&text) || self.passages.contains(&text)
     }
 
-    /// Adds a layer that stands: as news if it has changed. Gives a warning for each part that had to be clipped.
+    /// Adds a layer to `briefing`, as fresh only if it has changed. Gives a warning for each part that was clipped.
     pub fn brief(&self, layer: ContextLayer, mut parts: Vec<Part>, briefing: &mut Briefing) -> Vec<String> {
         let held = self.layers.iter().find(|block| block.layer == layer);
         if parts.is_empty() && held.is_none() {
@@ -101,7 +101,7 @@ impl Told {
         warnings
     }
 
-    /// `changed` has what was told and no longer holds, each with what replaces it.
+    /// The block of recalled entries. `changed` has those given earlier that no longer hold, each with its successor.
     pub fn recalled(
         &self,
         changed: Vec<(EntryId, Option<Entry>)>,
@@ -135,7 +135,8 @@ impl Told {
             );
             wanted.extend(successor.map(|entry| (entry, format!("it replaces what was told as {id}"))));
         }
-        // Constraints stand anyway. What was told keeps its place among the best, so that asking twice digs up no worse ones.
+        // Constraints are in the standing layer. Entries given earlier count towards `top_k`, so that a repeated prompt
+        // does not bring up worse ones.
         let relevant = found
             .into_iter()
             .filter(|one| one.score >= settings.threshold && one.entry.kind != EntryKind::Constraint);
@@ -161,7 +162,7 @@ impl Told {
     }
 }
 
-/// One item of a list. Nothing in it can close the tag that an agent puts around it, or begin a line.
+/// An entry as an item of a list. Its text cannot close the tag that an agent puts around it, or begin a line.
 pub fn statement(entry: &Entry) -> String {
     let day = entry.at.to_zoned_datetime(jiff::tz::TimeZone::system()).date();
     let label = match (entry.origin, &entry.author) {
@@ -173,7 +174,7 @@ pub fn statement(entry: &Entry) -> String {
     whole.replace('\n', "\n  | ").replace("</", "<\\/")
 }
 
-/// The short parts stay whole, and the long ones share what is left.
+/// Clips the parts to fit `room`: the short ones stay whole, and the long ones share what is left.
 fn share_room(parts: &mut [Part], mut room: usize) -> Vec<String> {
     let (mut by_size, mut warnings) = (Vec::from_iter(parts), Vec::new());
     by_size.sort_by_key(|part| std::cmp::Reverse(part.text.len()));

@@ -31,7 +31,7 @@ pub struct Location {
 pub struct Escape(pub PathBuf);
 
 impl Location {
-    /// One of Pilothouse's own, which the user may link to anywhere.
+    /// A file of Pilothouse's own, which the user may replace by a link to anywhere.
     pub(super) fn own(path: PathBuf, about: &str) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Self { name, about: about.to_owned(), path, base: None }
@@ -42,7 +42,7 @@ impl Location {
         Self { name, about: String::new(), path, base: Some(base.to_owned()) }
     }
 
-    /// Those that every agent gets, in that order.
+    /// The files that every agent gets, in that order.
     pub fn standing(paths: &Paths, project: Option<&Path>) -> Vec<Self> {
         let own = [(SOUL, "how agents should work"), (USER, "who you are")];
         let own = own.map(|(name, about)| Self::own(paths.memory().join(name), about));
@@ -56,7 +56,7 @@ impl Location {
         Self::own(paths.memory().join("projects").join(folder).join(NOTES), "your notes on this project")
     }
 
-    /// None if it does not exist.
+    /// None if the file does not exist.
     pub fn read(&self) -> Result<Option<Vec<u8>>> {
         let read = || {
             let real = match self.path.canonicalize() {
@@ -66,7 +66,7 @@ impl Location {
                 real => real?,
             };
             let (folder, below) = self.anchor(&real)?;
-            // A pipe would block for ever.
+            // Without `O_NONBLOCK`, opening a named pipe would block for ever.
             let file =
                 folder.open_with(below, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK))?;
             ensure!(file.metadata()?.is_file(), "it is not a file");
@@ -77,7 +77,7 @@ impl Location {
         read().with_context(|| format!("cannot read {}", self.path.display()))
     }
 
-    /// All at once or not at all. A link stays a link, and the mode stays.
+    /// Replaces the file atomically. A link stays a link, and the mode stays.
     pub(super) fn write(&self, content: &[u8]) -> Result<()> {
         let Some(base) = &self.base else { return replace_file(&self.path, content) };
         let write = || {
@@ -102,7 +102,7 @@ impl Location {
         write().with_context(|| format!("cannot write {}", self.path.display()))
     }
 
-    /// The way to `real` from an open folder, which holds even if a link is put there meanwhile.
+    /// An open folder and the path of `real` in it, so that a link made meanwhile cannot lead out of the base.
     fn anchor(&self, real: &Path) -> Result<(Dir, PathBuf)> {
         let base = match &self.base {
             Some(base) => base.canonicalize()?,
@@ -113,7 +113,7 @@ impl Location {
     }
 }
 
-/// Without a byte-order mark, and with `\n` for every line ending.
+/// Decodes a file, without its byte-order mark and with `\n` for every line ending.
 pub(super) fn plain(bytes: &[u8]) -> Result<String> {
     let text = str::from_utf8(bytes).context("it is not UTF-8 text")?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))

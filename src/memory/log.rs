@@ -12,7 +12,7 @@ use crate::{
     policy::secrets,
 };
 
-/// From the newest back.
+/// The logs, newest first.
 pub(super) fn locations(paths: &Paths) -> Vec<Location> {
     let files = list_folder(&paths.memory().join("logs"));
     let log = |path| {

@@ -2,13 +2,13 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
-/// Bytes. Blocks under one heading are joined up to the first, and a block is cut at the second.
+/// Blocks under one heading are joined up to `WANTED` bytes, and a block is cut at `LONGEST`.
 const WANTED: usize = 700;
 const LONGEST: usize = 1500;
 
 #[derive(Debug, PartialEq)]
 pub struct Passage {
-    /// With those above it, as a wiki link has them.
+    /// Its heading after those above it, joined by `#` as in a wiki link.
     pub heading: String,
     pub text: String,
 }
@@ -46,7 +46,7 @@ pub fn cut(document: &str) -> Vec<Passage> {
     passages
 }
 
-/// At the end of a line if there is one, or else of a word.
+/// Cuts a long block at the end of a line if there is one, or else at the end of a word.
 fn pieces(mut block: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let most = &block[..block.floor_char_boundary(LONGEST)];

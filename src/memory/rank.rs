@@ -24,12 +24,12 @@ const COMMON: f32 = 0.4;
 const SPEAKER: f32 = 1.6;
 const RECENT: f32 = 1.1;
 const SLIGHT: f32 = 0.15;
-/// Enough is one particular word, or two plain ones.
+/// An entry needs one specific word of the query, or two plain ones, to get its full score.
 const ENOUGH_EVIDENCE: u16 = 2;
 const RECENCY_HALVES_SECONDS: f32 = 30.0 * 86_400.0;
-/// Among fewer entries, how many have a word says little about it.
+/// A smaller memory is scored as if it had this many entries, since its counts say little about a word.
 const FEWEST: usize = 50;
-/// The terms of a query share out so many matches, and each can have at least so many.
+/// The most matches that are read for a whole query, and the fewest that one term is limited to.
 const MATCHES: usize = 80_000;
 const MATCHES_OF_A_TERM: usize = 700;
 
@@ -42,7 +42,7 @@ pub struct TermQuery<'a> {
 
 struct Matches<'a> {
     term: &'a str,
-    /// At least so many entries have it.
+    /// How many entries have the term, or the limit if more do.
     count: usize,
     slots: Vec<Slot>,
 }
@@ -76,7 +76,7 @@ fn saturated(count: f32, length: f32) -> f32 {
     count * (SATURATION + 1.0) / (count + SATURATION * length)
 }
 
-/// In no order. A rare word that an entry shares with a one-word query scores about 1.5.
+/// The score of each matching card, unsorted. A rare word that is the whole query scores about 1.5.
 pub fn score(db: &MemoryDb, catalog: &Catalog, query: &TermQuery) -> Result<Vec<(Slot, f32)>> {
     let (cards, (size, usual_terms)) = (&catalog.cards, catalog.size(query.scopes));
     let size = size.max(FEWEST) as f32;
@@ -110,7 +110,7 @@ pub fn score(db: &MemoryDb, catalog: &Catalog, query: &TermQuery) -> Result<Vec<
         for (slot, count) in near.drain() {
             let length = 1.0 - LENGTH_MATTERS + LENGTH_MATTERS * cards[slot].terms as f32 / usual_terms;
             scores.add(slot, weight * saturated(count, length));
-            // Plain words count only where they stand themselves.
+            // A plain word is evidence only for the entry that has it, and not for its neighbours.
             evidence[slot] +=
                 if count >= 1.0 || term_evidence == ENOUGH_EVIDENCE { term_evidence } else { 0 };
         }

@@ -22,14 +22,14 @@ use crate::{
 /// Of a long prompt, the start and the end say what it is about.
 const QUERY_ENDS: usize = 4 * limits::KIB;
 const QUERY_TERMS: usize = 400;
-/// So many of the best by words, and of the nearest by meaning, are compared in full.
+/// How many of the best matches by words, and of the nearest sketches, have their whole vectors compared.
 const SHORTLIST: usize = 100;
 /// What the closest meaning adds to a match by words. Meaning ranks worse than words do, so it mostly breaks ties.
 const MEANING: f32 = 0.6;
-/// What it scores by itself, and the share of its score that a match keeps however far its meaning is.
+/// What the closest meaning scores alone, and the share of its score that a match by words always keeps.
 const MEANING_ALONE: f32 = 2.0;
 const KEPT: f32 = 0.1;
-/// So many of the best pass some of their score along their links.
+/// How many of the best matches pass some of their score along their links.
 const LINK_SOURCES: usize = 20;
 const WIKI_LINK: f32 = 0.5;
 
@@ -47,7 +47,7 @@ struct Candidate {
     linked_from: Option<EntryId>,
 }
 
-/// As much of a text as is searched for.
+/// The part of a prompt that is searched for.
 pub fn recall_query(text: &str) -> String {
     match text.len().checked_sub(QUERY_ENDS).filter(|end| *end > QUERY_ENDS) {
         Some(end) => format!(
@@ -59,7 +59,7 @@ pub fn recall_query(text: &str) -> String {
     }
 }
 
-/// The highest first, and of equals the later.
+/// The `count` highest scores, highest first. In a tie, the later entry wins.
 fn best(mut scored: Vec<(Slot, f32)>, count: usize) -> Vec<(Slot, f32)> {
     let order = |a: &(Slot, f32), b: &(Slot, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
     if scored.len() > count {
@@ -159,7 +159,7 @@ fn explain(entry: &Entry, candidate: &Candidate, query: &str, asked: &[String]) 
         return format!("linked to {source}");
     }
     let own = super::entries::terms_of(entry);
-    // As they were typed, since a stem is hard to read.
+    // Terms are shown as they were typed, since a stem is hard to read.
     let typed = |term: &String| {
         let mut words = query.split(|c: char| !c.is_ascii_alphanumeric());
         let is_it =

@@ -60,7 +60,7 @@ impl<'a> Review<'a> {
         self.db.atomically(|| self.entries.admit(Entry { edit: Some(edit), ..writer.entry(text) }))
     }
 
-    /// The text of its file now, and as the edit would leave it.
+    /// The text of the edited file as it is now, and as the edit would leave it.
     fn edited(&self, edit: &FileEdit, text: &str) -> Result<(String, String)> {
         let document = self.files.open(&Location::own(edit.path.clone(), ""))?;
         let (name, now) = (document.file.name, document.text);
@@ -109,7 +109,7 @@ impl<'a> Review<'a> {
         })
     }
 
-    /// All are looked up first, so that a mistyped id changes nothing.
+    /// All entries are looked up first, so that a mistyped id changes nothing.
     pub fn judge(&self, ids: &[EntryId], judgement: Judgement) -> Result<()> {
         ids.iter().try_for_each(|id| self.entries.get(*id).and_then(editable).map(drop))?;
         for &id in ids {
@@ -123,7 +123,7 @@ impl<'a> Review<'a> {
 
     fn decide(&self, mut entry: Entry, judgement: Judgement) -> Result<()> {
         use EntryState::{Active, Applied, Proposed, Rejected, Superseded, Withdrawn};
-        // The chain stays whole, so that bringing back an earlier one still retires the latest.
+        // The successor is linked to the entry before, so that restoring that one still retires the latest.
         if matches!(judgement, Judgement::Purge | Judgement::Withdraw)
             && let Some(mut successor) = self.db.successor(entry.id)?.filter(|_| entry.supersedes.is_some())
         {
@@ -154,7 +154,7 @@ impl<'a> Review<'a> {
             (Judgement::Withdraw, Active | Superseded, _) => Withdrawn,
             (Judgement::Restore, _, Some(_)) => Proposed,
             (Judgement::Accept, Proposed, None) | (Judgement::Restore, _, None) => {
-                // Whatever took its place gives way, or both would be recalled.
+                // The entry that replaced this one is withdrawn, or both would be recalled.
                 if let Some(mut successor) = self
                     .db
                     .successor(entry.id)?

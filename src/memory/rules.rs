@@ -8,7 +8,7 @@ use crate::{
     workspace::Place,
 };
 
-/// What any of these says is meant for every agent.
+/// Instruction files that are meant for every agent.
 const SHARED: [&str; 3] = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"];
 const PERSONAL: [&str; 2] = ["AGENTS.override.md", "CLAUDE.local.md"];
 
@@ -16,7 +16,7 @@ fn outermost_first(place: &Place) -> impl Iterator<Item = &Path> {
     Vec::from_iter(place.folders()).into_iter().rev()
 }
 
-/// Those that exist, and at the top the two that one may want to begin.
+/// The instruction files that exist, and `AGENTS.md` and `CLAUDE.md` at the top even if they do not.
 pub(super) fn editable(place: &Place) -> Vec<Location> {
     let mut found = Vec::new();
     for folder in outermost_first(place) {
@@ -34,7 +34,7 @@ pub(super) fn editable(place: &Place) -> Vec<Location> {
     found
 }
 
-/// The names in a folder that count, of entries that each have a name and then those that make it void.
+/// The file names that count in `folder`. Each entry is a name, followed by the files that override it.
 fn names_in_effect<'a>(folder: &Path, entries: &'a [Vec<String>]) -> Vec<&'a str> {
     let counts =
         |(_, overriding): &(&String, &[String])| !overriding.iter().any(|name| folder.join(name).exists());
@@ -46,7 +46,7 @@ fn names_in_effect<'a>(folder: &Path, entries: &'a [Vec<String>]) -> Vec<&'a str
         .collect()
 }
 
-/// What the agent would miss by itself, and a warning for each file that cannot be read.
+/// The instructions that the agent would not read by itself, and a warning for each file that cannot be read.
 pub fn to_hand(
     agent: &AgentSpec,
     place: &Place,

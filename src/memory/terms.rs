@@ -10,22 +10,22 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use crate::model::search::is_unspaced;
 
-/// Bytes. A longer run of letters is a hash or a blob.
+/// The longest word in bytes. A longer run of letters is a hash or a blob.
 const LONGEST: usize = 64;
 
-/// Each is a word of its own in Chinese, which says nothing of a subject.
+/// Chinese particles, which separate words and say nothing of a subject.
 const PARTICLES: &str = "的了吗呢吧啊是和";
-/// So are these as a rule, so a pair that has one is seldom a word.
+/// Chinese characters that mostly stand alone, so that a pair with one of them is seldom a word.
 const GLUE: &str = "不在有这那我你他要能会就都也个一把被到给让再很";
 
-/// These say nothing either, and are not indexed.
+/// Stop words, which are not indexed.
 static EMPTY_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("words/empty.txt").split_whitespace().collect());
 
 /// How much a term says. A small memory cannot tell that by counting.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Specificity {
-    /// It keeps a talk going.
+    /// A word that only keeps a conversation going.
     Filler,
     Common,
     Everyday,
@@ -50,12 +50,12 @@ pub fn specificity(term: &str) -> Specificity {
     PLAIN_TERMS.get(term).copied().unwrap_or(unlisted)
 }
 
-/// Each once, in order. A script without spaces gives each character, and each pair of them.
+/// The distinct terms of an entry, in order. A script without spaces gives each character and each pair.
 pub fn of_entry(text: &str) -> Vec<String> {
     split(text, |_| true)
 }
 
-/// The same, but a character counts alone only if it stands alone.
+/// Like `of_entry`, but a single character is a term only if it stands alone.
 pub fn of_query(text: &str) -> Vec<String> {
     split(text, |run| run.len() == 1)
 }

@@ -26,9 +26,9 @@ impl<'a> Vectors<'a> {
     pub fn keep(&self, entries: &[Entry], meanings: &[Option<Meaning>]) -> Result<()> {
         self.db.atomically(|| {
             for (entry, meaning) in entries.iter().zip(meanings) {
-                // It may have been edited while the endpoint worked.
+                // The entry may have been edited while the endpoint worked.
                 if self.db.entry(entry.id)?.is_some_and(|now| now.text == entry.text) {
-                    // An empty vector is like nothing, and keeps the entry from being sent again.
+                    // An empty vector matches no query, and keeps the entry from being sent again.
                     let (sketch, packed) =
                         meaning.as_ref().map(|own| (own.sketch, own.packed())).unwrap_or_default();
                     self.db.put_vector(entry.id, &sketch, &packed)?;

@@ -28,18 +28,18 @@ pub struct Content {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Links {
     Follow,
-    /// For a folder in which an agent may have left one.
+    /// For a folder in which an agent may have left a link.
     Skip,
 }
 
-/// Tells whether something has changed, and stays the same from one version to the next.
+/// A checksum that is stored, and so must stay the same from one release to the next.
 pub fn checksum<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> u32 {
     let mut sum = Crc::new();
     pieces.into_iter().for_each(|piece| sum.update(piece));
     sum.sum()
 }
 
-/// The first few hundred, by their names within it.
+/// The first 500 files in a folder, by their paths within it.
 pub fn files_in(folder: &Path) -> Vec<String> {
     let walk = ignore::WalkBuilder::new(folder).standard_filters(false).sort_by_file_path(Path::cmp).build();
     let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
@@ -120,7 +120,7 @@ impl Bundle {
         unpack().with_context(|| format!("making {}", folder.display()))
     }
 
-    /// As tar.gz. No file is overwritten.
+    /// Writes a tar.gz archive, and never over an existing file.
     pub fn write_archive(&self, path: &Path) -> Result<()> {
         let new = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
         let mut archive = tar::Builder::new(GzEncoder::new(new, Compression::fast()));

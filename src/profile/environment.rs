@@ -27,7 +27,7 @@ impl Profile {
             .chain(self.project_settings(trusted))
             .filter_map(|file| read_settings(&file))
             .collect();
-        // Any quoted word could be one, so only those are kept that are spelt like a variable or are one.
+        // Any quoted word could name a variable, so only those are kept that are in capitals or are set.
         let plausible = |name: &&str| !name.contains(char::is_lowercase) || self.shell.0.contains_key(*name);
         let named =
             settings.iter().flat_map(|text| referred_names(text)).filter(plausible).map(str::to_owned);
@@ -41,7 +41,7 @@ impl Profile {
         Environment(shell.chain(self.spec.set_env.clone()).collect())
     }
 
-    /// The same, with those that the agent's own settings add.
+    /// Like `given`, with the variables that the agent's own settings add.
     pub fn effective(&self, trusted: Option<&Place>) -> Environment {
         let mut all = self.given();
         all.0.extend(self.dotenv().unwrap_or_default());
@@ -73,7 +73,7 @@ impl Profile {
         Environment(self.shell.0.clone().into_iter().filter(|(name, _)| wanted(name)).collect())
     }
 
-    /// They count for more than the shell's, whose key would otherwise go to another provider's address.
+    /// The variables of the agent's `.env`. They override the shell's, whose key could go to another provider.
     fn dotenv(&self) -> Option<Vec<(String, String)>> {
         let names = &self.spec.home.as_ref().filter(|layout| !layout.dotenv.is_empty())?.dotenv;
         let file = parse_settings(&self.own_file(".env")?)?;

@@ -16,7 +16,7 @@ use crate::{
 
 const SHOWN: usize = 10;
 
-/// While one is open, its profile is in use. A launch is written when it starts, and again when it ends.
+/// Holds a shared lock that marks its profile as in use. A launch is written when it starts, and again when it ends.
 pub struct LaunchLog(File);
 
 fn path(folder: &Path) -> PathBuf {

@@ -12,7 +12,7 @@ use crate::{
     model::Rule,
 };
 
-/// What the folder of a removed profile holds.
+/// The names in the folder of a removed profile.
 const SETTINGS: &str = "profile.toml";
 const FILES: &str = "files";
 const RULES: &str = "rules.json";
@@ -31,13 +31,13 @@ impl ProfileStore<'_> {
         Ok(format!("Changed {name}"))
     }
 
-    /// Even if it has a mistake.
+    /// The text of a profile's file, even if it has a mistake.
     pub fn text(&self, name: &str) -> Result<String> {
         self.config.check_profile_exists(self.paths, name)?;
         read_text(&self.paths.profile_file(name))
     }
 
-    /// Null takes a key away.
+    /// `text` with these dotted keys set. Null removes a key.
     pub fn with_settings(&self, name: &str, text: String, settings: Vec<(String, Value)>) -> Result<String> {
         let mut document = Document::parse(&self.paths.profile_file(name), text.clone())?;
         for (key, value) in settings {
@@ -114,7 +114,7 @@ impl ProfileStore<'_> {
         Ok(format!("Renamed {name} to {to}"))
     }
 
-    /// It lies apart until `clean`. An earlier one of the same name stays, too.
+    /// Sets a profile aside until `clean`, beside any earlier one of the same name.
     pub fn remove(&self, name: &str) -> Result<String> {
         let (file, folder) = self.at_rest(name)?;
         let kept =
@@ -161,7 +161,7 @@ impl ProfileStore<'_> {
     }
 }
 
-/// Each with its name, and the folder in which it waits.
+/// The name of each removed profile, and the folder that keeps it.
 pub fn removed_profiles(paths: &Paths) -> Vec<(String, PathBuf)> {
     let entries = paths.removed_profiles().read_dir().into_iter().flatten().flatten();
     entries
@@ -169,7 +169,7 @@ pub fn removed_profiles(paths: &Paths) -> Vec<(String, PathBuf)> {
         .collect()
 }
 
-/// A list, a table or a truth is written as in TOML, and all else is text. Nothing takes the key away.
+/// Parses `KEY=VALUE`. A list, a table or a boolean is TOML, all else is text, and an empty value removes the key.
 fn pairs(set: &[String]) -> Result<Vec<(String, Value)>> {
     let pair = |written: &String| {
         let Some((key, value)) = written.split_once('=').map(|(key, value)| (key.trim(), value.trim()))

@@ -12,7 +12,7 @@ use crate::{
     workspace::Place,
 };
 
-/// Of one folder of an agent's memory.
+/// The most files that are listed from one folder of an agent's memory.
 const FILES: usize = 200;
 
 pub struct OwnFile {
@@ -23,12 +23,12 @@ pub struct OwnFile {
     pub base: Option<PathBuf>,
 }
 
-/// What an agent calls a folder among its own.
+/// The name under which an agent keeps its files for a project's folder.
 pub(super) fn slug(folder: &Path) -> String {
     folder.to_string_lossy().replace(|c: char| !c.is_ascii_alphanumeric(), "-")
 }
 
-/// Of each profile whose agent is installed, or has a folder.
+/// The files of each profile whose agent is installed, or has a folder.
 pub fn own_memory(
     config: &Config,
     paths: &Paths,

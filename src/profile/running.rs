@@ -22,7 +22,7 @@ struct Announcement {
     proc_start: String,
 }
 
-/// Those that the agent names in a folder of its own, as Claude Code does. This reads only a few small files.
+/// The writers that announce themselves in the agent's folder, as Claude Code does. This reads only a few small files.
 pub fn announced_writers(profile: &Profile) -> Vec<Writer> {
     let folder = profile.spec.home.as_ref().and_then(|home| profile.own_file(home.processes.as_ref()?));
     let writer = |file: &Path| {
@@ -38,7 +38,7 @@ pub fn announced_writers(profile: &Profile) -> Vec<Writer> {
     folder.iter().flat_map(|folder| list_folder(folder)).filter_map(|file| writer(&file)).collect()
 }
 
-/// Those too whose transcript is open for writing, as Codex keeps it.
+/// The announced writers, and the processes that have a transcript open for writing, as Codex has.
 pub fn writers(profile: &Profile) -> Vec<Writer> {
     let mut found = announced_writers(profile);
     let Some(folder) = profile.transcripts().and_then(|folder| folder.canonicalize().ok()) else {

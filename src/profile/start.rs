@@ -20,7 +20,7 @@ pub struct Prepared {
     pub plan: Option<SandboxPlan>,
 }
 
-/// The level of a new session, and if that is none for want of a sandbox, why. A level that was
+/// The sandbox level of a new session, with a notice if it fell back to `off`. A level that was
 /// named is never given up.
 pub fn choose_level(
     asked: Option<SandboxLevel>,

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::Profile;
 use crate::config::{ProfileEntry, remove_tree, replace_file};
 
-/// With no link followed, since agents have written there.
+/// The files below a folder. No link is followed, since agents have written there.
 fn files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let is_plain = folder.ancestors().take(3).all(|part| !part.is_symlink());
     let walk = is_plain.then(|| ignore::WalkBuilder::new(folder).standard_filters(false).build());

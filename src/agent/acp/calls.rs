@@ -15,7 +15,7 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 struct Open {
     call: ToolCall,
-    /// What it was announced as.
+    /// The action that was reported for the call, once it has been.
     action: Option<Action>,
     asked: bool,
     is_cancelled: bool,

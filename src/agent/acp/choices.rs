@@ -10,20 +10,20 @@ pub const PLAN_MODE: &str = "plan";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Choices {
-    /// The agent's own, to which switching back leads.
+    /// The agent's own model, to which switching back leads.
     pub default_model: Option<String>,
-    /// The last other one that it has agreed to.
+    /// The last other model that the agent has accepted.
     pub accepted_model: Option<String>,
     default_mode: Option<String>,
-    /// It lists its modes, and none is for planning. Hermes would agree to one all the same.
+    /// The agent lists its modes, and none is for planning. Hermes would accept such a mode all the same.
     pub lacks_plan_mode: bool,
-    /// The ids of the options that set them, if options do.
+    /// The ids of the config options that set the model and the mode, if the agent uses options.
     model_option: Option<String>,
     mode_option: Option<String>,
 }
 
 impl Choices {
-    /// With the models that it offers.
+    /// Also gives the models that the agent offers.
     pub fn of(opened: Opened) -> (Self, Vec<Offer>) {
         let options = opened.config_options.unwrap_or_default();
         let option = |category| options.iter().find(|option| option.category.as_deref() == Some(category));

@@ -54,9 +54,9 @@ pub struct Acp {
     spending: Spending,
     is_gated: bool,
     failed_status: Option<u16>,
-    /// What goes to the agent once it pauses, since it takes no message with a denial.
+    /// The messages of denials, which go to the agent once it pauses, since it takes none with a denial.
     reasons: Vec<String>,
-    /// How often that has prolonged this turn.
+    /// How many prompts with `reasons` have prolonged this turn.
     follow_ups: u32,
     waiting: Option<Message>,
     /// What goes with the next prompt.

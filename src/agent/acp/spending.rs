@@ -8,7 +8,7 @@ use crate::{config::driving::PromptUsage, model::Usage};
 #[derive(Serialize, Deserialize)]
 pub struct Spending {
     tokens: Usage,
-    /// Of the whole conversation, earlier processes included.
+    /// The cost of the whole conversation, earlier processes included.
     cost_usd: f64,
 }
 

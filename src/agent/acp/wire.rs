@@ -200,7 +200,7 @@ pub enum FromGate {
     Tokens(Tokens),
     #[serde(rename = "_pilothouse/retry")]
     Retry { text: String },
-    /// That of the request with which the turn is about to fail.
+    /// The HTTP status of the request with which the turn is about to fail.
     #[serde(rename = "_pilothouse/status")]
     Status { status: u16 },
 }

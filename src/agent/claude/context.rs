@@ -51,7 +51,7 @@ impl Context {
         self.fresh = briefing.fresh;
     }
 
-    /// Whether the request was one of its callbacks. They come in order.
+    /// Answers a request if it is one of these callbacks, and says whether it was. They come in order.
     pub fn answer(&mut self, id: &AskId, request: &Value, out: &mut Output) -> bool {
         let Ok(Callback { callback_id, input }) = Callback::deserialize(request) else { return false };
         let Some(index) = callback_id.strip_prefix(NAME).and_then(|index| index.parse::<usize>().ok()) else {

@@ -7,7 +7,7 @@ use crate::{
     model::OWN_SERVER,
 };
 
-/// What the two have in common.
+/// The arguments that a supervised start and the interface share.
 pub fn invocation(setup: &Setup, mode: &str) -> Invocation {
     let Setup { cwd, workspace, trusted, thread, tuning, own_server, .. } = setup;
     let mut call = Invocation { args: vec![format!("--permission-mode={mode}")], env: Vec::new() };

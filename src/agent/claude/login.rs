@@ -32,7 +32,7 @@ impl Login {
         }
     }
 
-    /// Whether the prompt asks for one.
+    /// Begins a login if the prompt asks for one, and says whether it did.
     pub fn begin(&mut self, prompt: &str, out: &mut Output) -> bool {
         self.0 = McpLogin::begin(prompt, out);
         self.request(AUTHENTICATE, json!({}), out);

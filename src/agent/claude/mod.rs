@@ -185,7 +185,7 @@ impl Claude {
         match (command.as_str(), args.trim()) {
             (_, "") => {}
             (EFFORT, "auto") | (MODEL, "default") => self.adopt(&command, None, out),
-            // It may have refused them.
+            // Claude Code may have refused the arguments, so it is asked what holds now.
             (EFFORT | MODEL, _) => control::request(&command, json!({"subtype": "get_settings"}), out),
             _ => {}
         }

@@ -90,7 +90,7 @@ pub struct Saved {
     /// A reply takes a line for each of its blocks, and each repeats the tokens so far.
     counted: (Option<String>, Usage),
     cost_usd: f64,
-    /// It is a fork, whose first total includes what its parent cost.
+    /// The conversation is a fork, whose first total includes what its parent cost.
     has_inherited: bool,
 }
 
@@ -114,7 +114,7 @@ impl Format for Saved {
                 let tool_use_result =
                     line.tool_use_result.map_or(Ok(().into()), |raw| serde_json::from_str(raw.get()))?;
                 self.conversation.user(User { message, parent_tool_use_id: None, tool_use_result }, out);
-                // No process is left to keep one.
+                // A saved conversation has no process, so all its timers are over.
                 self.conversation.keep_timers(&[], out);
             }
             "assistant" => {

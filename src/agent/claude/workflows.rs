@@ -50,7 +50,7 @@ impl Workflows {
         self.parents.extend(agents.into_iter().filter_map(|agent| Some((agent.agent_id?, workflow.clone()))));
     }
 
-    /// Gives the call, if it has now ended.
+    /// Reports the call that a hook tells of, and gives it if it has now ended.
     pub fn read_hook(
         &mut self,
         hook: &Value,

@@ -14,7 +14,7 @@ use crate::{
 pub struct Items {
     /// An approval names its call but does not repeat the action.
     open: HashMap<CallId, Action>,
-    /// By thread.
+    /// The sub-agents, by thread.
     subagents: HashMap<String, Subagent>,
 }
 

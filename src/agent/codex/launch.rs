@@ -12,7 +12,7 @@ fn set(call: &mut Invocation, key: &str, value: impl std::fmt::Display) {
     call.args.extend(["-c".to_owned(), format!("{key}={value}")]);
 }
 
-/// What the two have in common. It holds for this process alone, and leaves the user's config.toml as it is.
+/// The arguments that a supervised start and the interface share. They leave the user's config.toml as it is.
 fn invocation(setup: &Setup) -> Invocation {
     let mut call = Invocation::default();
     if setup.trusted {

@@ -81,7 +81,7 @@ pub struct Codex {
     /// The provider has said exactly when its limit resets.
     knows_reset: bool,
     thread: Option<Thread>,
-    /// Left by `/clear`. A command of theirs can still finish.
+    /// The threads that `/clear` has left. A command of theirs can still finish.
     former_threads: Vec<String>,
     waiting: Option<Waiting>,
     login: Option<McpLogin>,

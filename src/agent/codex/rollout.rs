@@ -156,11 +156,11 @@ pub struct Rollout {
     cwd: PathBuf,
     /// The last conversation that the file names. A fork that copies its parent's lines names that, and repeats its totals.
     origin: Option<String>,
-    /// Until its first count, which may repeat the last of that conversation.
+    /// The conversation that this one was forked from, until the first count, which may repeat that one's last.
     forked_from: Option<String>,
     /// A count is repeated at times; the total tells a repeat from a new one.
     total: Tokens,
-    /// With the files that each would change.
+    /// The open calls, with the files that each would change.
     calls: HashMap<CallId, Vec<FileDiff>>,
     /// The latest script, until an event tells what it did.
     script: Option<(CallId, String)>,

@@ -21,7 +21,7 @@ use crate::{
     workspace::git::Git,
 };
 
-/// Of a page. Gitea's default allows it.
+/// The items on a page, which Gitea's default limit allows.
 const PAGE: usize = 30;
 const PAGES: usize = 20;
 
@@ -33,7 +33,7 @@ enum Login {
 
 pub struct Api {
     client: Client,
-    /// Of the repository, with no slash at its end.
+    /// The API's address of the repository, with no slash at its end.
     root: String,
     /// The same for its web pages.
     pages: String,

@@ -32,7 +32,8 @@ struct Discussion {
 pub struct Gitea {
     api: Api,
     writers: Writers,
-    /// With each pull request's time of change. That counts whole seconds, so only a second reading is kept.
+    /// By pull request, with its time of change. That has only whole seconds, so a discussion is kept once it was read
+    /// twice at the same time.
     discussions: HashMap<u64, (String, Option<Discussion>)>,
 }
 

@@ -15,7 +15,7 @@ use crate::{
 };
 
 pub struct Gh {
-    /// It runs in the same folder, and with the same variables.
+    /// `gh` runs in the same folder as this git, and with the same variables.
     git: Git,
     program: PathBuf,
     quota: Quota,

@@ -57,9 +57,9 @@ struct Known {
 
 pub struct GitHub {
     gh: Gh,
-    /// By the path that asks for each.
+    /// Keyed by the API path that asks for a user's permission.
     writers: Writers,
-    /// The latest of each path.
+    /// The latest ETag of each API path.
     etags: HashMap<String, String>,
     /// By the address of the pull request.
     known: HashMap<String, Known>,

@@ -245,7 +245,7 @@ impl From<Check> for forge::Check {
 }
 
 impl PullRequest {
-    /// With the comments of everyone.
+    /// The report, with everyone's comments. The caller keeps only those of writers.
     pub fn report(self) -> forge::Report {
         let head =
             self.commits.nodes.into_iter().map(|node| node.commit).find(|one| one.oid == self.head_ref_oid);

@@ -54,7 +54,7 @@ struct Mention {
     name: String,
 }
 
-/// Of any type of message, or one element of a post.
+/// The content of any type of message, or one element of a post.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Content {

@@ -34,7 +34,7 @@ pub struct Feishu {
     url: String,
     app_id: String,
     app_secret: String,
-    /// With when it is to be renewed.
+    /// The access token, and when to renew it.
     token: Mutex<Option<(String, Instant)>>,
 }
 

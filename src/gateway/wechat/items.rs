@@ -115,7 +115,7 @@ impl Part {
     }
 }
 
-/// With the token that a reply needs.
+/// Reads a message, and also gives the token that a reply needs.
 pub fn inbound(raw: &RawValue, recent: &mut Recent) -> Option<(Inbound, Option<String>)> {
     let message = serde_json::from_str::<Message>(raw.get())
         .ok()

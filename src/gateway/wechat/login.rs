@@ -22,6 +22,7 @@ const TRIES: u32 = 6;
 /// The service may also answer a poll at once.
 const BETWEEN_POLLS: Duration = Duration::from_secs(1);
 
+/// The user who logs in.
 pub trait Person {
     fn show_code(&mut self, content: &str) -> Result<()>;
 

@@ -24,7 +24,7 @@ use crate::{
     protocol::VERSION,
 };
 
-/// Of the plugin whose protocol this is, and the same as one number.
+/// The version of the plugin whose protocol this follows, as text and as one number.
 const PROTOCOL: (&str, u32) = ("2.4.9", 132_105);
 const POLL: Duration = Duration::from_secs(35);
 const TICKET: Duration = Duration::from_secs(12 * 3600);
@@ -34,7 +34,7 @@ const TOO_MANY: i64 = -2;
 pub struct Wechat {
     client: Client,
     login: Option<WechatLogin>,
-    /// For typing, by user, with when each was given.
+    /// Each user's ticket for showing that the bot types, and when it was given.
     tickets: Mutex<HashMap<String, (String, Instant)>>,
     recent: Mutex<items::Recent>,
 }

@@ -28,7 +28,7 @@ pub struct Document {
     format: Format,
     text: String,
     saved: Value,
-    /// An object.
+    /// The settings, which are always an object.
     pub value: Value,
 }
 
@@ -57,7 +57,7 @@ impl Format {
         }
     }
 
-    /// `name` is what a mistake is said to be in.
+    /// `name` is the file that an error names.
     pub fn parse(self, name: &Path, text: &str) -> Result<Value> {
         let text = &plain(text);
         let parsed = match self {
@@ -101,12 +101,12 @@ impl Document {
         self.format
     }
 
-    /// Only these of its keys.
+    /// The document's value with only these top-level keys.
     pub fn part(&self, keys: &[String]) -> Value {
         Map::from_iter(keys.iter().filter_map(|key| Some((key.clone(), self.value.get(key)?.clone())))).into()
     }
 
-    /// None if nothing has changed.
+    /// The file's text with the changes to `value`, or None if there are none.
     pub fn changed_text(&self) -> Result<Option<String>> {
         let mut edits = Vec::new();
         differences(&self.saved, &self.value, &[], &mut edits);
@@ -133,7 +133,7 @@ impl Document {
         key.iter().try_fold(&self.value, |value, key| value.get(key))
     }
 
-    /// None removes it. Missing parents are made.
+    /// Sets a key, or with None removes it. Missing parents are made.
     pub fn set(&mut self, key: &[String], value: Option<Value>) -> Result<()> {
         let (last, parents) = key.split_last().context("a key is empty")?;
         if value.is_none() && self.get(key).is_none() {

@@ -72,7 +72,7 @@ impl Profile {
         }
     }
 
-    /// One that cannot be read counts too.
+    /// Whether the agent has allow rules of its own. A rule that cannot be read counts as one.
     pub fn has_allow_rules(&self, trusted: Option<&Place>, with_users: bool) -> bool {
         let files = self.rule_files(trusted.as_slice()).into_iter();
         let mut rules =
@@ -118,7 +118,7 @@ impl Profile {
                             scope: scope.clone(),
                         }));
                     }
-                    // To ask more often loses nothing.
+                    // A restriction that cannot be read becomes a question about its whole program, which is safe.
                     Err(_) if is_codexs => {
                         let first = written.split_once(r#"[""#).and_then(|(_, rest)| rest.split_once('"'));
                         let words = first

@@ -22,7 +22,7 @@ enum Word {
     AnyOf(Vec<String>),
 }
 
-/// Of one rule with alternatives.
+/// The most patterns that one rule with alternatives may expand to.
 const MOST_PATTERNS: usize = 64;
 
 /// `prefix_rule(pattern = ["git", ["status", "diff"]], decision = "allow")`, with literal values only.

@@ -16,7 +16,7 @@ use crate::{
 
 const SETTINGS: &str = "the agent's settings";
 const REST: &str = "the agent's folder";
-/// Of every agent. A database holds the conversations of all projects.
+/// What is hidden in the folder of every agent. A database holds the conversations of all projects.
 const PRIVATE: [&str; 5] = [
     ".git",
     "*.{sqlite,sqlite3,db}{,-*}",
@@ -27,11 +27,11 @@ const PRIVATE: [&str; 5] = [
 /// A larger file is mounted read-only.
 const LARGEST_COPY: u64 = limits::MIB as u64;
 
-/// The agent's folder, three times over.
+/// The three paths of the agent's folder: outside the sandbox, inside it, and of the session's own copy.
 pub struct Folders {
     pub real: PathBuf,
     pub inside: PathBuf,
-    /// The session's, within the folder of those that are mounted.
+    /// Relative to `SandboxPlan::mounted`.
     pub own: PathBuf,
 }
 
@@ -111,7 +111,7 @@ pub fn source(planner: &Planner, folder: &Path, name: &str) -> Result<PathBuf> {
     Ok(real(&path))
 }
 
-/// Without what it says of other projects, whose servers have keys of their own.
+/// Copies the agent's state file without the entries of other projects, whose servers have keys of their own.
 fn state(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
     let SandboxRequest { entry, profile, place, session, .. } = planner.request;
     let Some((name, file)) = layout.state.as_ref().and_then(|name| Some((name, profile.own_file(name)?)))
@@ -161,7 +161,7 @@ fn settings(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Res
     Ok(())
 }
 
-/// All that the registry does not name, so that a new feature of the agent's is there.
+/// Shows all that the registry does not name, so that a new feature of the agent works.
 fn rest(planner: &mut Planner, layout: &AgentHome, folders: &Folders) {
     let named = [&layout.settings, &layout.emptied, &layout.logins, &layout.history]
         .into_iter()

@@ -16,9 +16,9 @@ use crate::{
     workspace,
 };
 
-/// Past this, an agent shortens the name in a way of its own.
+/// An agent shortens a longer slug in a way of its own.
 const LONGEST_SLUG: usize = 200;
-/// Of the newest conversations, so many are looked through for those of a launch's project.
+/// How many of the newest conversations are opened to find those of a launch's project.
 const MOST_OPENED: usize = 2000;
 /// The start of a conversation says where it was held, and what it was forked from.
 const HEAD: usize = 2 * limits::KIB;
@@ -128,7 +128,8 @@ fn of_project(all: &Path, workspace: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// It runs on the real folder, so with no network, and with no program that an agent could have written.
+/// The command that updates the agent's list of conversations. It runs on the real folder, so it gets no network, and
+/// no program that an agent could have written.
 fn indexer(planner: &Planner, layout: &AgentHome, index: &Index, folder: &Path) -> Option<Indexer> {
     let SandboxRequest { profile, place, .. } = planner.request;
     folder

@@ -16,7 +16,7 @@ use crate::{
 };
 
 const RUNS_OUTSIDE: &str = "runs outside later";
-/// What a mount would break.
+/// System folders that a mount would break.
 const SYSTEM: [&str; 4] = ["/proc", "/sys", "/dev", "/run/pilothouse"];
 
 pub fn workspace(planner: &mut Planner) -> Result<()> {
@@ -82,7 +82,7 @@ pub fn check_shared(shared: &SharedPath, home: Option<&Path>, paths: &Paths) -> 
     Ok(SharedPath { path, ..*shared })
 }
 
-/// Those of the profile and of the session.
+/// Mounts the paths that the profile and the session share with the sandbox.
 pub fn shared(planner: &mut Planner) -> Result<()> {
     let SandboxRequest { entry, paths, place, session, .. } = planner.request;
     let mut all = Vec::new();

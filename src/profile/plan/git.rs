@@ -18,7 +18,7 @@ use crate::{
 };
 
 const WHY: &str = "git runs it outside";
-/// Of includes within includes, as far as git follows them.
+/// How deep includes may nest, as in git.
 const MOST_DEPTH: usize = 10;
 /// The keys that name a file or a folder which git reads.
 const PATH_KEYS: [&str; 7] = [
@@ -133,7 +133,7 @@ pub fn workspace(planner: &mut Planner, placeholders: &[PathBuf], masked: Vec<Pa
     Ok(())
 }
 
-/// That of a folder which takes writes, wherever it lies.
+/// Opens the repository of a writable folder, wherever its git folder lies.
 pub fn open_repository(planner: &mut Planner, checkout: &Path) {
     let Some(Repository { own, common }) = Repository::of(checkout) else { return };
     let spec = &mut planner.found.spec;
@@ -149,7 +149,7 @@ pub fn open_repository(planner: &mut Planner, checkout: &Path) {
     }
 }
 
-/// Those that are there already; the monitor looks after any that come.
+/// Guards the nested repositories that exist now. The monitor guards any that are made later.
 pub fn other_repositories(planner: &mut Planner) {
     for checkout in planner.found.spec.nested.checkouts() {
         for folder in nested::git_folders(&checkout).filter(|folder| folder.join("config").exists()) {
@@ -169,7 +169,7 @@ pub fn other_repositories(planner: &mut Planner) {
 }
 
 fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
-    // One that lies in another is guarded with it.
+    // A git folder within another is guarded with that one.
     if planner.found.spec.plan.around(folder).all(|outer| outer.kind != MountKind::Git) {
         planner.mount(folder, MountKind::Git, "a repository; what git would run cannot be changed");
     }

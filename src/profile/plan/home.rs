@@ -81,7 +81,7 @@ pub fn hide(planner: &mut Planner) {
     planner.found.closed.extend(closed.into_iter().chain([home]));
 }
 
-/// Where the session's own `path` lies within the folder of those that are mounted.
+/// The path within `SandboxPlan::mounted` of the session's own folder for `path`.
 pub fn own_name(planner: &Planner, path: &Path) -> PathBuf {
     path.strip_prefix(&planner.home).map_or_else(|_| sandbox::key(path).into(), Path::to_owned)
 }

@@ -35,7 +35,7 @@ use crate::{
     workspace::Place,
 };
 
-/// Who is at the controls.
+/// Who drives the agent.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Use {
     Supervised,
@@ -80,7 +80,7 @@ impl SandboxRequest<'_> {
 
 /// A file that the session's home gets at each start.
 enum Copy {
-    /// Unless the session has changed its own since.
+    /// A copy of this file, unless the session's own is newer.
     IfNewer(PathBuf),
     Of(Vec<u8>),
 }
@@ -92,13 +92,13 @@ pub struct SandboxPlan {
     pub warnings: Vec<String>,
     /// Where a write stays the session's own, and nobody would expect otherwise.
     pub scratch: Vec<PathBuf>,
-    /// What is never shown whole.
+    /// Folders that are never shown whole.
     pub closed: Vec<PathBuf>,
     /// The folders of all agents.
     pub agents: Vec<PathBuf>,
     /// What the user has shown to the session or its profile.
     pub shared: Vec<PathBuf>,
-    /// The provider's.
+    /// The files with the provider's credential.
     pub credentials: Vec<PathBuf>,
     /// None takes a variable away.
     variables: BTreeMap<String, Option<String>>,
@@ -106,7 +106,7 @@ pub struct SandboxPlan {
     folders: Vec<PathBuf>,
     /// Holds the session's folders that are mounted.
     mounted: PathBuf,
-    /// By their paths in that.
+    /// The files to copy, by their paths in `mounted`.
     copies: Vec<(PathBuf, Copy)>,
     /// The names in the home that are links to a folder of the session's.
     links: Vec<PathBuf>,
@@ -129,14 +129,14 @@ pub fn check_workspace(workspace: &Path, shell: &Environment, paths: &Paths) -> 
     Ok(())
 }
 
-/// Of what sandboxes have put into a workspace.
+/// The file that records the placeholders which sandboxes have put into a workspace.
 pub fn journal(paths: &Paths, workspace: &Path) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     shared_folder(workspace).hash(&mut hasher);
     paths.placeholders().join(format!("{:016x}", hasher.finish()))
 }
 
-/// With links and `..` resolved, as far as it exists.
+/// `path` with links and `..` resolved, as far as it exists.
 fn real(path: &Path) -> PathBuf {
     let missing = |_| {
         path.parent()

@@ -47,10 +47,10 @@ impl SandboxRequest<'_> {
     }
 }
 
-/// As proxies are written, also without a scheme.
+/// Parses the address of a proxy, which may lack a scheme.
 fn proxy(written: &str) -> Option<Destination> {
     let url = if written.contains("://") { written.to_owned() } else { format!("http://{written}") };
-    // What is asked of one that speaks TLS cannot be read, so it is a host like any other.
+    // The router cannot read requests to a proxy over TLS, so that is a host like any other.
     Destination::of_url(&url).filter(|_| !url.starts_with("https:"))
 }
 
@@ -72,7 +72,7 @@ fn walk<'a>(key: &'a str, value: &'a Value, visit: &mut impl FnMut(&'a str, &'a 
     }
 }
 
-/// Takes one setting or variable of the agent's.
+/// Notes the address or the condition in one setting or variable of the agent.
 fn note(planner: &mut Planner, key: &str, value: &Value) {
     let (profile, named) = (planner.request.profile, &mut planner.named);
     let text = value.as_str();
@@ -93,7 +93,7 @@ fn note(planner: &mut Planner, key: &str, value: &Value) {
     }
 }
 
-/// Takes a file of the agent's settings that loads.
+/// Notes the addresses in a settings file that the agent loads.
 pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome) {
     let SandboxRequest { profile, place, .. } = planner.request;
     let project = &settings["projects"][&*place.workspace.to_string_lossy()];
@@ -113,7 +113,7 @@ pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome
     }
 }
 
-/// Takes the settings of a package manager, or with `has_sources` off, those of git.
+/// Notes the proxies in a tool's settings, and with `has_sources` its package sources too.
 pub fn note_tool_settings(planner: &mut Planner, text: &str, has_sources: bool) {
     let (proxies, sources) = tool_addresses(text);
     planner.named.proxies.extend(proxies);

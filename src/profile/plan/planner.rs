@@ -23,7 +23,7 @@ const CERTIFICATE_ENDINGS: [&str; 3] = ["pem", "crt", "cer"];
 pub struct Planner<'a> {
     pub request: SandboxRequest<'a>,
     knowledge: Arc<Knowledge>,
-    /// The user's, with links resolved.
+    /// The user's home, with links resolved.
     pub home: PathBuf,
     /// Each usual folder that a variable has moved, and where to. The deepest come first.
     moved: Vec<(PathBuf, PathBuf)>,
@@ -64,7 +64,7 @@ impl<'a> Planner<'a> {
         Ok(planner)
     }
 
-    /// Those of a list in the registry.
+    /// Expands a list of paths from the registry, and follows the variables that move them.
     pub fn paths(&self, written: &[String]) -> Vec<PathBuf> {
         written.iter().filter_map(|path| Some(self.follow_move(self.path(path)?))).collect()
     }
@@ -74,7 +74,7 @@ impl<'a> Planner<'a> {
         moved.map_or(path, |moved| moved.components().collect())
     }
 
-    /// None if it starts with a variable that is not set, or is relative.
+    /// Expands a path as settings write it. None if it is relative, or starts with a variable that is not set.
     pub fn path(&self, written: &str) -> Option<PathBuf> {
         let shell = &self.request.profile.shell;
         let (first, rest) = written.split_once('/').unwrap_or((written, ""));
@@ -128,7 +128,7 @@ impl<'a> Planner<'a> {
         self.knowledge.holds(ListName::SecretFiles, &self.short(path))
     }
 
-    /// Whether it is, or holds, a folder that is never shown whole.
+    /// Whether `path` is, or holds, a folder that is never shown whole.
     pub fn is_mixed(&self, path: &Path) -> bool {
         let paths = self.request.paths;
         self.found.closed.iter().any(|closed| closed.starts_with(path))
@@ -177,12 +177,12 @@ impl<'a> Planner<'a> {
         true
     }
 
-    /// Shows it read-only, whatever it holds.
+    /// Shows `path` read-only, even if it may hold secrets.
     pub fn reveal(&mut self, path: &Path, why: &str) {
         self.reveal_as(path, MountKind::ReadOnly, why);
     }
 
-    /// Both where it lies and by the name `path`, since a link on the way is hidden too.
+    /// Mounts a file both at its real path and at `path`, since a link on the way is hidden too.
     pub fn reveal_as(&mut self, path: &Path, kind: fn(PathBuf) -> MountKind, why: &str) {
         let Ok(target) = path.canonicalize() else { return };
         let is_plain = |path: &&Path| !path.components().any(|part| part == Component::ParentDir);
@@ -246,7 +246,7 @@ impl<'a> Planner<'a> {
     }
 }
 
-/// Empty if it is no plain file.
+/// The text of a file, which is empty if it is no plain file.
 pub fn read(path: &Path) -> String {
     let bytes = workspace::read_start(path, limits::SETTINGS).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()

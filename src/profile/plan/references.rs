@@ -14,7 +14,7 @@ use crate::{
 };
 
 const WHY: &str = "the agent's settings refer to it";
-/// Of imports within imports, as far as agents follow them.
+/// How deep imports may nest, as in the agents.
 const MOST_HOPS: usize = 5;
 const MOST_MODULES: usize = 30;
 const SCRIPT_ENDINGS: [&str; 7] = ["sh", "py", "js", "mjs", "cjs", "ts", "rb"];
@@ -109,7 +109,7 @@ fn files_in(planner: &mut Planner, file: &Path, layout: &AgentHome, may_show: bo
     }
 }
 
-/// That is shown already, unless it is private.
+/// A file directly in the agent's folder is shown already, unless it is private.
 fn is_in_agents_folder(planner: &Planner, path: &Path) -> bool {
     let folder = planner.request.profile.agent_folder();
     folder.is_some_and(|folder| path.parent() == Some(&folder) && !path.is_symlink())
@@ -175,7 +175,7 @@ fn show_word(planner: &mut Planner, file: &Path, word: &str, is_program: bool, m
     }
 }
 
-/// What a script may import. The rest of its folder could be anything.
+/// Shows the modules that a script may import, and not the rest of its folder, which could hold anything.
 fn show_modules_beside(planner: &mut Planner, script: &Path) {
     let Ok(script) = script.canonicalize() else { return };
     let Some(folder) = script

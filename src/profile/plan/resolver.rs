@@ -56,7 +56,7 @@ fn own_hosts(users: &str, machine: &str) -> (String, Vec<String>) {
     (kept, local_names)
 }
 
-/// Gives the path at which it is mounted.
+/// Mounts `content` over `file`, and gives the real path of the mount.
 fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBuf> {
     // Where the machine is offline, the link may lead to nothing.
     let target = file

@@ -37,7 +37,7 @@ pub fn show(planner: &mut Planner) -> Result<()> {
 
 fn layer(planner: &mut Planner, path: &Path, kind: fn(PathBuf) -> MountKind, why: &str) {
     let Some(target) = path.canonicalize().ok().filter(|target| target.is_dir()) else {
-        // Few have all of these, and a tool tells that it is installed by its folder.
+        // A missing toolchain is not made, since a tool takes its folder as a sign that it is installed.
         if matches!(kind(PathBuf::new()), MountKind::Cache(_)) {
             home::make_writable(planner, path);
         }

@@ -35,7 +35,7 @@ pub struct Draft<'a> {
     record: Record,
     documents: BTreeMap<String, Document>,
     texts: BTreeMap<String, String>,
-    /// None removes one.
+    /// The folders to write, or with None to remove.
     folders: BTreeMap<String, Option<Bundle>>,
     /// What was changed by hand since it was applied, and so stays.
     kept: Vec<String>,
@@ -253,7 +253,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Also removes the parents that were made for it, and are empty now.
+    /// Puts a key back to `value`, and removes the parents that were made for it if they are empty now.
     fn restore(&mut self, at: &Spot, value: Option<Value>) -> Result<()> {
         let document = self.document(&at.file)?;
         document.set(&at.key, value)?;
@@ -265,7 +265,7 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// Gives the end of a sentence about what stays.
+    /// Writes the files. Gives the end of a sentence that names the changes by hand which stay.
     fn commit(mut self) -> Result<String> {
         for (file, document) in &self.documents {
             self.texts.extend(document.changed_text()?.map(|text| (file.clone(), text)));

@@ -23,7 +23,7 @@ pub struct Resource {
     pub name: String,
     pub source: &'static str,
     pub detail: String,
-    /// Or why it cannot be used.
+    /// What is applied, or why the resource cannot be used.
     pub body: Result<Body>,
 }
 
@@ -31,7 +31,7 @@ pub struct Resource {
 pub type Pieces = Vec<(String, Value)>;
 
 pub enum Body {
-    /// For the templates of the agent's file.
+    /// The values that fill the placements in the agent's registry file.
     Fields(Value),
     Native(Pieces),
     Text(String),

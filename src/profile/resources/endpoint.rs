@@ -41,7 +41,7 @@ struct Models {
 struct Model {
     #[serde(alias = "slug")]
     id: Option<String>,
-    /// Gemini's has no id.
+    /// Gemini's API gives this in the place of an id.
     name: Option<String>,
     display_name: Option<String>,
 }
@@ -69,7 +69,7 @@ impl Provider {
                         Some(model.split_once('/')?.0.to_owned())
                     }
                     Value::String(text) if !text.is_empty() => Some(text.clone()),
-                    // A condition.
+                    // A mark that names a flag only tests it, and adds no text.
                     Value::Bool(true) => Some(String::new()),
                     _ => None,
                 }
@@ -107,7 +107,7 @@ impl Provider {
         let found = match self.listed().await? {
             Some(models) => format!("lists {}", text::plural(models.len(), "model")),
             None => {
-                // A request for nothing is refused as such only after its key has passed.
+                // A provider checks the key before it refuses an empty request.
                 let request = self
                     .client
                     .post(self.base.clone() + &self.endpoint.chat)

@@ -12,7 +12,7 @@ use crate::{
     protocol::ResourceKind,
 };
 
-/// It lies out of the agent's reach.
+/// The resources that are applied to a profile. Its file lies out of the agent's reach.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Record(pub Vec<Applied>);
 

@@ -26,7 +26,7 @@ pub const PROJECT_TAB: &str = "project";
 /// Where a part is kept.
 struct Location {
     path: PathBuf,
-    /// Those of the file that make up the part. Without any, all of it does.
+    /// The keys of the file that make up the part. Without any, the whole file does.
     keys: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ impl Location {
         document.format().print(&document.part(&self.keys))
     }
 
-    /// With the version of what is behind the masks.
+    /// The text with its secrets masked, and the checksum of the real text.
     fn masked(&self) -> Result<(String, u32)> {
         let text = self.text()?;
         ensure!(
