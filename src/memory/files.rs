@@ -171,7 +171,7 @@ impl<'a> Files<'a> {
 
     pub(super) fn write_text(&self, location: &Location, text: &str, cause: &str) -> Result<()> {
         let old = String::from_utf8(self.read(location)?.unwrap_or_default())?;
-        self.write(location, with_endings_of(&old, text).as_bytes(), cause)
+        self.write(location, keep_line_endings(&old, text).as_bytes(), cause)
     }
 
     fn write(&self, location: &Location, content: &[u8], cause: &str) -> Result<()> {
@@ -185,7 +185,7 @@ impl<'a> Files<'a> {
 }
 
 /// `text` with the byte-order mark and the line endings of `old`. A new line gets the ending that most have.
-fn with_endings_of(old: &str, text: &str) -> String {
+fn keep_line_endings(old: &str, text: &str) -> String {
     let body = old.trim_start_matches('\u{feff}');
     let mut written = old[..old.len() - body.len()].to_owned();
     let windows = body.matches("\r\n").count();
@@ -234,6 +234,9 @@ fn no_editor_loses_anothers_draft() {
 
 #[test]
 fn each_line_keeps_its_ending_and_the_file_its_mark() {
-    assert_eq!(with_endings_of("\u{feff}a\r\nb\nc\r\nd", "a\nb\nnew\nc\nd"), "\u{feff}a\r\nb\nnew\r\nc\r\nd");
-    assert_eq!(with_endings_of("a\n", "a\nb"), "a\nb");
+    assert_eq!(
+        keep_line_endings("\u{feff}a\r\nb\nc\r\nd", "a\nb\nnew\nc\nd"),
+        "\u{feff}a\r\nb\nnew\r\nc\r\nd"
+    );
+    assert_eq!(keep_line_endings("a\n", "a\nb"), "a\nb");
 }
