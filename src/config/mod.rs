@@ -1,7 +1,9 @@
 //! Paths, settings, the registry of agents, keys and themes.
 
+pub mod agent_home;
 pub mod assets;
 pub mod channels;
+mod disk;
 pub mod driving;
 pub mod hosts;
 pub mod keys;
@@ -15,8 +17,6 @@ pub mod open_files;
 mod paths;
 mod profiles;
 mod registry;
-mod remove;
-mod replace;
 pub mod reserve;
 pub mod resources;
 pub mod rules;
@@ -34,11 +34,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-pub use paths::{Paths, SocketName, expand_home, own_file, shorten_home};
+pub use disk::{list_folder, remove_tree, replace_file};
+pub use paths::{Paths, SocketName, expand_home, own_file, shorten_home, without_dots};
 pub use profiles::{DATA_FOLDER, Preset, ProfileEntry, SANDBOXES, check_name as check_profile_name};
 pub use registry::{AgentSpec, CONTEXT_MARK, DriverKind, KeyInFile, Registry, RuleFormat};
-pub use remove::remove_tree;
-pub use replace::replace_file;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 pub use toml_file::TomlFile;
@@ -177,7 +176,7 @@ pub struct Config {
     /// An agent that no daemon has supervised for this long is ended.
     pub without_daemon: Duration,
     pub theme: String,
-    /// None goes by the terminal's variables.
+    /// With None, the terminal's variables decide.
     pub colours: Option<Colours>,
     pub unicode: Option<bool>,
     pub mouse: bool,
@@ -185,7 +184,7 @@ pub struct Config {
     pub scrollback: usize,
     pub keymap: Keymap,
     pub registry: Registry,
-    /// Those that are on.
+    /// The channels that are enabled.
     pub channels: BTreeMap<Channel, ChannelSettings>,
     /// What an agent is told when a cut turn is resumed without a prompt.
     pub resume_prompt: String,

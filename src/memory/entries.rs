@@ -5,14 +5,14 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{Memory, terms};
+use super::terms;
 use crate::{
     model::{
         Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits,
     },
     policy::secrets,
     protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
-    store::memory::{DocumentId, IndexData},
+    store::memory::{DocumentId, IndexData, MemoryDb},
 };
 
 /// Who writes, and from where.
@@ -40,7 +40,7 @@ pub(super) fn terms_of(entry: &Entry) -> Vec<String> {
     terms::of_entry(&format!("{} {}", name.unwrap_or_default().replace(".md", " "), entry.text))
 }
 
-/// An agent's name says nothing of what it wrote down.
+/// The author, for an imported entry only: an agent's name would not help to find what it wrote.
 fn speaker(entry: &Entry) -> Option<&str> {
     entry.author.as_deref().filter(|_| entry.origin == EntryOrigin::Import)
 }
@@ -59,8 +59,22 @@ pub(super) fn clean(text: &str) -> Result<String> {
     Ok(secrets::redact(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim()))
 }
 
-impl Memory {
-    pub fn entry(&self, id: EntryId) -> Result<Entry> {
+#[derive(Clone, Copy)]
+pub struct Entries<'a> {
+    db: &'a MemoryDb,
+}
+
+impl<'a> Entries<'a> {
+    pub(super) fn new(db: &'a MemoryDb) -> Self {
+        Self { db }
+    }
+
+    /// A repair of the database leaves the index to be built anew.
+    pub(super) fn index_missing(&self) -> Result<()> {
+        self.db.atomically(|| self.db.unindexed()?.iter_mut().try_for_each(|entry| self.put(entry)))
+    }
+
+    pub fn get(&self, id: EntryId) -> Result<Entry> {
         self.db.entry(id)?.with_context(|| {
             Sentence::hint(format!("there is no entry {id}"), "memory list --all", "shows them")
         })
@@ -70,17 +84,23 @@ impl Memory {
         self.db.list(project, filter, after, Timestamp::now())
     }
 
+    /// Stores an entry, and indexes its words.
     pub(super) fn put(&self, entry: &mut Entry) -> Result<()> {
-        self.file(entry, 0, None)
+        self.put_with(entry, 0, None)
     }
 
-    pub(super) fn file(&self, entry: &mut Entry, repeat: u32, document: Option<DocumentId>) -> Result<()> {
+    pub(super) fn put_with(
+        &self,
+        entry: &mut Entry,
+        repeat: u32,
+        document: Option<DocumentId>,
+    ) -> Result<()> {
         let (terms, speaker) = (terms_of(entry), speaker(entry).map(str::to_owned));
         let identity = identity(entry, repeat);
         self.db.put(entry, &IndexData { identity, terms: &terms, speaker: speaker.as_deref(), document })
     }
 
-    /// With `is_global`, it holds beyond the writer's project. Gives the entry that says it already, if there is one.
+    /// Adds an entry, with `is_global` for all projects. If an equal one exists, gives that instead.
     pub fn add(&self, new: NewEntry, is_global: bool, writer: Writer) -> Result<Entry> {
         let NewEntry { text, kind, expires, supersedes, links } = new;
         ensure!(expires.is_none_or(|end| end > writer.now), "it would have expired already");
@@ -135,7 +155,7 @@ impl Memory {
     /// Why an agent cannot make this active by itself.
     pub(super) fn reason_to_wait(&self, entry: &Entry) -> Result<Option<&'static str>> {
         let steers = |entry: &Entry| matches!(entry.kind, EntryKind::Preference | EntryKind::Constraint);
-        let old = self.rival(entry)?;
+        let old = self.replaced_entry(entry)?;
         Ok(Some(match entry.kind {
             _ if entry.edit.is_some() => "it changes a file",
             _ if entry.origin == EntryOrigin::Chat => "it comes from a chat",
@@ -151,14 +171,14 @@ impl Memory {
     }
 
     /// The active entry that this one contradicts: the one that it supersedes, or whatever has superseded that since.
-    pub(super) fn rival(&self, entry: &Entry) -> Result<Option<Entry>> {
+    pub(super) fn replaced_entry(&self, entry: &Entry) -> Result<Option<Entry>> {
         match entry.supersedes {
-            Some(old) => Ok(self.latest(old)?.filter(|rival| rival.id != entry.id)),
+            Some(old) => Ok(self.latest(old)?.filter(|old| old.id != entry.id)),
             None => Ok(None),
         }
     }
 
-    /// An entry if it is active, or else the active one that has come to replace it.
+    /// The entry `id` if it is active, or else the active entry that has replaced it.
     pub(super) fn latest(&self, id: EntryId) -> Result<Option<Entry>> {
         let mut entry = self.db.entry(id)?;
         let mut seen = std::collections::HashSet::new();
@@ -171,15 +191,15 @@ impl Memory {
     }
 
     pub(super) fn activate(&self, entry: &mut Entry) -> Result<()> {
-        if let Some(mut rival) = self.rival(entry)? {
-            (rival.state, entry.supersedes) = (EntryState::Superseded, Some(rival.id));
-            self.put(&mut rival)?;
+        if let Some(mut old) = self.replaced_entry(entry)? {
+            (old.state, entry.supersedes) = (EntryState::Superseded, Some(old.id));
+            self.put(&mut old)?;
         }
         entry.state = EntryState::Active;
         self.put(entry)
     }
 
-    /// To one project, another's entries do not exist.
+    /// The entry `id`, unless it belongs to another project.
     fn visible(&self, id: EntryId, project: Option<&Path>) -> Result<Entry> {
         let entry =
             self.db.entry(id)?.filter(|entry| entry.project.is_none() || entry.project.as_deref() == project);
@@ -203,11 +223,11 @@ impl Memory {
     }
 
     pub fn revise(&self, id: EntryId, revision: Revision, project: Option<&Path>) -> Result<Entry> {
-        let mut entry = self.entry(id).and_then(editable)?;
+        let mut entry = self.get(id).and_then(editable)?;
         if let Some(text) = revision.text {
             let text =
                 if entry.edit.is_some() && text.trim().is_empty() { String::new() } else { clean(&text)? };
-            // A correction is the operator's word, which no agent replaces unasked.
+            // A corrected entry becomes the operator's, so that no agent replaces it without review.
             if std::mem::replace(&mut entry.text, text) != entry.text && is_an_agents(&entry) {
                 (entry.origin, entry.author) = (EntryOrigin::Operator, None);
             }
@@ -224,7 +244,16 @@ impl Memory {
         Ok(entry)
     }
 
-    /// Gives how many were new.
+    /// Supersedes a session's open work that is not among `kept`, since its latest summary no longer names it.
+    pub(super) fn retire_open_work(&self, session: SessionId, kept: &[Entry]) -> Result<()> {
+        self.db.atomically(|| {
+            let mut done =
+                self.db.open_work(session)?.into_iter().filter(|old| kept.iter().all(|new| new.id != old.id));
+            done.try_for_each(|old| self.put(&mut Entry { state: EntryState::Superseded, ..old }))
+        })
+    }
+
+    /// Gives how many of the lines were new.
     pub fn import(&self, lines: Vec<ImportedEntry>, writer: Writer) -> Result<usize> {
         self.db.atomically(|| {
             let mut added = 0;
@@ -237,7 +266,7 @@ impl Memory {
                 let mut entry =
                     Entry { kind, expires, reference, author, source, at: at.unwrap_or(writer.now), ..base };
                 if self.db.alike(writer.project, identity(&entry, repeat), at)?.is_none() {
-                    self.file(&mut entry, repeat, None)?;
+                    self.put_with(&mut entry, repeat, None)?;
                     added += 1;
                 }
             }

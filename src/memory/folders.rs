@@ -13,19 +13,19 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use super::{Location, Memory, location::plain, passages};
+use super::{Location, entries::Entries, location::plain, passages};
 use crate::{
     model::{Entry, EntryOrigin, Fingerprint, Sentence, limits},
     policy::secrets,
     protocol::KnowledgeFolder,
-    store::memory::{FolderId, StoredFolder},
+    store::memory::{FolderId, MemoryDb, StoredFolder},
     workspace::Place,
 };
 
 const ENDINGS: [&str; 5] = ["md", "markdown", "mdx", "txt", "rst"];
 /// Indexing pauses after this long, so that others get their turn.
 const SLICE: Duration = Duration::from_millis(200);
-/// Files and folders of any kind that are looked at in one knowledge folder.
+/// The most files and folders of any kind that a scan of one knowledge folder visits.
 const WALKED: usize = 4 * limits::KNOWLEDGE_FILES;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ pub struct Watches(HashMap<FolderId, Watch>);
 
 #[derive(Default)]
 struct Watch {
-    /// None if it cannot be watched, so that it is looked through each time.
+    /// None if inotify cannot watch the folder, which is then scanned each time.
     changes: Option<Inotify>,
     /// Files that differ from the index, each with its stamp unless it is gone.
     due: Vec<(PathBuf, Option<Fingerprint>)>,
@@ -59,19 +59,18 @@ impl Watch {
             .fold(false, |any, one| any | one)
     }
 
-    /// Hidden and ignored files are passed over, and no link is followed.
+    /// Gives a stamp for each document. Hidden and ignored files are skipped, and no link is followed.
     fn scan(&mut self, root: &Path) -> Result<HashMap<PathBuf, Fingerprint>> {
         let events = AddWatchFlags::IN_MODIFY
             | AddWatchFlags::IN_CREATE
             | AddWatchFlags::IN_DELETE
             | AddWatchFlags::IN_MOVE
             | AddWatchFlags::IN_MOVE_SELF;
-        let (mut changes, mut stamps) = (
-            self.changes
-                .take()
-                .or_else(|| Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok()),
-            HashMap::new(),
-        );
+        let mut changes = self
+            .changes
+            .take()
+            .or_else(|| Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok());
+        let mut stamps = HashMap::new();
         ensure!(root.is_dir(), "it is gone");
         for (count, entry) in
             ignore::WalkBuilder::new(root).parents(false).require_git(false).build().flatten().enumerate()
@@ -96,15 +95,24 @@ impl Watch {
     }
 }
 
-impl Memory {
-    pub fn add_folder(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
+pub struct Folders<'a> {
+    db: &'a MemoryDb,
+    watches: &'a mut Watches,
+}
+
+impl<'a> Folders<'a> {
+    pub(super) fn new(db: &'a MemoryDb, watches: &'a mut Watches) -> Self {
+        Self { db, watches }
+    }
+
+    pub fn add(&self, project: Option<&Path>, folder: &Path) -> Result<()> {
         let path = Place::find(folder)?.cwd;
         Watch::default().scan(&path).with_context(|| format!("cannot index {}", path.display()))?;
         self.db.atomically(|| self.db.add_folder(project, &path))
     }
 
-    /// The project's own, or else the global one, or else the only one.
-    pub fn remove_folder(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
+    /// Removes the project's record of `folder`, or else the global one, or else the only one.
+    pub fn remove(&mut self, project: Option<&Path>, folder: &Path) -> Result<()> {
         let path = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let named: Vec<_> = self.db.folders()?.into_iter().filter(|one| one.path == path).collect();
         let found = [project, None]
@@ -122,7 +130,7 @@ impl Memory {
         self.db.remove_folder(found.id)
     }
 
-    pub fn folders(&self) -> Result<Vec<KnowledgeFolder>> {
+    pub fn list(&self) -> Result<Vec<KnowledgeFolder>> {
         let describe = |StoredFolder { id, path, project }| {
             let (files, passages) = self.db.folder_size(id)?;
             let problem = self.watches.0.get(&id).and_then(|watch| watch.problem.clone());
@@ -131,8 +139,8 @@ impl Memory {
         self.db.folders()?.into_iter().map(describe).collect()
     }
 
-    /// Indexes what has changed in the folders that `is_wanted` takes, for a moment. Gives how many files are left.
-    pub fn index_folders(&mut self, is_wanted: impl Fn(Option<&Path>) -> bool) -> Result<usize> {
+    /// Indexes changed files for one `SLICE`, in the folders whose project `is_wanted`. Gives how many are left.
+    pub fn index(&mut self, is_wanted: impl Fn(Option<&Path>) -> bool) -> Result<usize> {
         let (began, mut left) = (Instant::now(), 0);
         for folder in self.db.folders()?.into_iter().filter(|folder| is_wanted(folder.project.as_deref())) {
             // If this fails, the folder is looked through afresh the next time.
@@ -162,7 +170,7 @@ impl Memory {
         Ok(left)
     }
 
-    /// Gives why it was passed over, if it was.
+    /// Gives the reason if the file had to be skipped.
     fn index_document(
         &self,
         folder: &StoredFolder,
@@ -192,7 +200,7 @@ impl Memory {
                 source: Some(path.display().to_string()),
                 ..Entry::new(passage.text, EntryOrigin::Folder, at)
             };
-            self.file(&mut entry, 0, Some(document))?;
+            Entries::new(self.db).put_with(&mut entry, 0, Some(document))?;
         }
         Ok(None)
     }

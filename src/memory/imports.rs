@@ -2,7 +2,7 @@
 
 use std::{
     ops::Range,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail, ensure};
@@ -16,11 +16,12 @@ use crate::{
     config::{
         Paths,
         knowledge::{Knowledge, ListName},
+        without_dots,
     },
     model::{limits, text},
 };
 
-/// Of one file, with those that they bring in.
+/// The most imports of one file, nested ones included.
 const IMPORTS: usize = 100;
 
 #[derive(Default)]
@@ -46,11 +47,12 @@ pub fn expand(source: &str, path: &Path, base: &Path, paths: &Paths) -> Expanded
 impl Importer<'_> {
     fn expand(&mut self, source: &str, path: &Path) -> Expanded {
         let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let (source, folder, mut expanded) =
-            (without_comments(source), real.parent().unwrap_or(self.base).to_owned(), Expanded::default());
+        let source = without_comments(source);
+        let folder = real.parent().unwrap_or(self.base).to_owned();
+        let mut expanded = Expanded::default();
         self.trail.push(real);
-        let (code, mut start) =
-            (spans(&source, |event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)))), 0);
+        let code = spans(&source, |event| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_))));
+        let mut start = 0;
         for line in source.split_inclusive('\n') {
             expanded.text += line;
             let is_prose = |at: usize| {
@@ -76,8 +78,8 @@ impl Importer<'_> {
 
     fn import(&mut self, name: &str, folder: &Path) -> Result<Option<String>> {
         let (path, base) = (folder.join(name), self.base.canonicalize()?);
-        // Before anything is looked at, so that a placeholder does not tell what exists outside.
-        if name.starts_with('~') || !lexical(&path).starts_with(&base) {
+        // Checked before the disk is read, so that a placeholder does not tell what exists outside.
+        if name.starts_with('~') || !without_dots(&path).starts_with(&base) {
             bail!(Escape(base));
         }
         let Ok(real) = path.canonicalize() else { return Ok(None) };
@@ -115,21 +117,10 @@ fn mentions(line: &str) -> impl Iterator<Item = (usize, &str)> {
     starts.map(move |(at, _)| (at, word(at))).filter(|(_, name)| (1..limits::KIB).contains(&name.len()))
 }
 
-/// Unlike `@someone`, `@types/node` or `@app.route`.
+/// Tells a path from a mention such as `@someone`, `@types/node` or `@app.route`.
 fn looks_like_a_path(name: &str) -> bool {
     const ENDINGS: [&str; 7] = [".md", ".mdx", ".txt", ".json", ".toml", ".yaml", ".yml"];
     name.starts_with(['.', '/', '~']) || ENDINGS.iter().any(|ending| name.ends_with(ending))
-}
-
-fn lexical(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-    }
-    plain
 }
 
 fn spans(source: &str, is_wanted: impl Fn(&Event) -> bool) -> Vec<Range<usize>> {
@@ -154,7 +145,7 @@ fn without_comments(source: &str) -> String {
     kept + &source[end..]
 }
 
-/// Whether it has only headings, as a template has until someone fills it in.
+/// Whether a text has only headings, as a template has until someone fills it in.
 pub fn says_nothing(text: &str) -> bool {
     let is_heading = |line: &str| line.starts_with('#') && line.trim_start_matches('#').starts_with(' ');
     text.split(['\n', '\r']).all(|line| line.trim().is_empty() || is_heading(line))

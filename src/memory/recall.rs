@@ -6,31 +6,31 @@ use anyhow::Result;
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{
-    Memory,
-    catalog::Slot,
+    catalog::{Catalog, Slot},
     dates,
     embed::Meaning,
     passages,
-    rank::{self, RecallQuery},
+    rank::{self, TermQuery},
     terms,
 };
 use crate::{
     model::{Entry, EntryId, EntryOrigin, Link, limits},
     protocol::Recollection,
+    store::memory::MemoryDb,
 };
 
 /// Of a long prompt, the start and the end say what it is about.
 const QUERY_ENDS: usize = 4 * limits::KIB;
 const QUERY_TERMS: usize = 400;
-/// So many of the best by words, and of the nearest by meaning, are compared in full.
+/// How many of the best matches by words, and of the nearest sketches, have their whole vectors compared.
 const SHORTLIST: usize = 100;
 /// What the closest meaning adds to a match by words. Meaning ranks worse than words do, so it mostly breaks ties.
 const MEANING: f32 = 0.6;
-/// What it scores by itself, and the share of its score that a match keeps however far its meaning is.
+/// What the closest meaning scores alone, and the share of its score that a match by words always keeps.
 const MEANING_ALONE: f32 = 2.0;
 const KEPT: f32 = 0.1;
-/// So many of the best pass some of their score along their links.
-const LENDERS: usize = 20;
+/// How many of the best matches pass some of their score along their links.
+const LINK_SOURCES: usize = 20;
 const WIKI_LINK: f32 = 0.5;
 
 pub struct Query<'a> {
@@ -44,10 +44,10 @@ pub struct Query<'a> {
 struct Candidate {
     score: f32,
     similarity: Option<f32>,
-    lender: Option<EntryId>,
+    linked_from: Option<EntryId>,
 }
 
-/// As much of a text as is searched for.
+/// The part of a prompt that is searched for.
 pub fn recall_query(text: &str) -> String {
     match text.len().checked_sub(QUERY_ENDS).filter(|end| *end > QUERY_ENDS) {
         Some(end) => format!(
@@ -59,7 +59,7 @@ pub fn recall_query(text: &str) -> String {
     }
 }
 
-/// The highest first, and of equals the later.
+/// The `count` highest scores, highest first. In a tie, the later entry wins.
 fn best(mut scored: Vec<(Slot, f32)>, count: usize) -> Vec<(Slot, f32)> {
     let order = |a: &(Slot, f32), b: &(Slot, f32)| b.1.total_cmp(&a.1).then(b.0.cmp(&a.0));
     if scored.len() > count {
@@ -70,96 +70,96 @@ fn best(mut scored: Vec<(Slot, f32)>, count: usize) -> Vec<(Slot, f32)> {
     scored
 }
 
-impl Memory {
-    pub fn recall(&mut self, query: &Query, limit: usize) -> Result<Vec<Recollection>> {
-        self.catalog.refresh(&self.db, query.meaning.is_some())?;
-        let (db, catalog, text, zone) =
-            (&self.db, &self.catalog, recall_query(query.text), TimeZone::system());
-        let (mut terms, scopes) = (terms::of_query(&text), db.scopes(query.project)?);
-        if terms.len() > QUERY_TERMS {
-            terms.drain(QUERY_TERMS / 2..terms.len() - QUERY_TERMS / 2);
-        }
-        let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
-        let recall_query =
-            RecallQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
-        let is_open = |slot: &Slot| {
-            scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > recall_query.now
-        };
+/// The `limit` best entries, highest score first.
+pub fn search(
+    db: &MemoryDb,
+    catalog: &mut Catalog,
+    query: &Query,
+    limit: usize,
+) -> Result<Vec<Recollection>> {
+    catalog.refresh(db, query.meaning.is_some())?;
+    let text = recall_query(query.text);
+    let zone = TimeZone::system();
+    let scopes = db.scopes(query.project)?;
+    let mut terms = terms::of_query(&text);
+    if terms.len() > QUERY_TERMS {
+        terms.drain(QUERY_TERMS / 2..terms.len() - QUERY_TERMS / 2);
+    }
+    let dates = dates::named(&text, query.now.to_zoned_datetime(zone.clone()).date(), &zone);
+    let term_query = TermQuery { terms: &terms, dates: &dates, scopes: &scopes, now: query.now.as_second() };
+    let is_open = |slot: &Slot| {
+        scopes.contains(&catalog.cards[*slot].scope) && catalog.cards[*slot].expires > term_query.now
+    };
 
-        let by_words = best(rank::score(db, catalog, &recall_query)?, limit.max(SHORTLIST));
-        let mut candidates: HashMap<Slot, Candidate> = by_words
-            .into_iter()
-            .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))
-            .collect();
-        if let Some(meaning) = query.meaning {
-            let slots = catalog.slots(catalog.sketches.iter().map(|(entry, _)| *entry));
-            let near = slots.zip(&catalog.sketches).filter(|(slot, _)| is_open(slot));
-            for (slot, _) in
-                best(near.map(|(slot, (_, sketch))| (slot, meaning.agreement(sketch))).collect(), SHORTLIST)
-            {
-                candidates.entry(slot).or_default();
-            }
-            for (slot, candidate) in &mut candidates {
-                candidate.similarity =
-                    db.vector(catalog.cards[*slot].entry)?.and_then(|vector| meaning.similarity(&vector));
-                let (words, nearness) = (
-                    candidate.score,
-                    candidate.similarity.map_or(0.0, |similarity| meaning.above_floor(similarity)),
-                );
-                candidate.score =
-                    (words + MEANING * nearness).max(MEANING_ALONE * nearness).max(KEPT * words);
-            }
-            candidates.retain(|_, candidate| candidate.score > 0.0);
+    let by_words = best(rank::score(db, catalog, &term_query)?, limit.max(SHORTLIST));
+    let mut candidates: HashMap<Slot, Candidate> = by_words
+        .into_iter()
+        .map(|(slot, score)| (slot, Candidate { score, ..Candidate::default() }))
+        .collect();
+    if let Some(meaning) = query.meaning {
+        let slots = catalog.slots(catalog.sketches.iter().map(|(entry, _)| *entry));
+        let near = slots.zip(&catalog.sketches).filter(|(slot, _)| is_open(slot));
+        for (slot, _) in
+            best(near.map(|(slot, (_, sketch))| (slot, meaning.agreement(sketch))).collect(), SHORTLIST)
+        {
+            candidates.entry(slot).or_default();
         }
-
-        let ranked = |candidates: &HashMap<Slot, Candidate>, count| {
-            best(candidates.iter().map(|(slot, candidate)| (*slot, candidate.score)).collect(), count)
-        };
-        for (slot, score) in ranked(&candidates, LENDERS) {
-            let lender = catalog.cards[slot].entry;
-            for link in self.links_of(lender)? {
-                let Some(other) = catalog.slot(link.to).filter(is_open) else { continue };
-                let other = candidates.entry(other).or_default();
-                if other.score < link.weight * score {
-                    (other.score, other.lender) = (link.weight * score, Some(lender));
-                }
-            }
+        for (slot, candidate) in &mut candidates {
+            candidate.similarity =
+                db.vector(catalog.cards[*slot].entry)?.and_then(|vector| meaning.similarity(&vector));
+            let words = candidate.score;
+            let nearness = candidate.similarity.map_or(0.0, |similarity| meaning.above_floor(similarity));
+            candidate.score = (words + MEANING * nearness).max(MEANING_ALONE * nearness).max(KEPT * words);
         }
-
-        let mut found = Vec::<Recollection>::new();
-        for (slot, score) in ranked(&candidates, limit) {
-            let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
-            // One knowledge folder can lie within another.
-            let is_twin = |other: &Recollection| {
-                (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text)
-            };
-            if entry.origin == EntryOrigin::Folder && found.iter().any(is_twin) {
-                continue;
-            }
-            let why = explain(&entry, &candidates[&slot], &text, &terms);
-            found.push(Recollection { entry, score: score / (1.0 + score), why });
-        }
-        Ok(found)
+        candidates.retain(|_, candidate| candidate.score > 0.0);
     }
 
-    fn links_of(&self, id: EntryId) -> Result<Vec<Link>> {
-        let mut links = self.db.links(id)?;
-        if let Some(passage) = self.db.entry(id)?.filter(|entry| entry.origin == EntryOrigin::Folder) {
-            for name in passages::wiki_links(&passage.text).take(limits::LINKS) {
-                links.extend(self.db.openings(&name)?.into_iter().map(|to| Link { to, weight: WIKI_LINK }));
+    let ranked = |candidates: &HashMap<Slot, Candidate>, count| {
+        best(candidates.iter().map(|(slot, candidate)| (*slot, candidate.score)).collect(), count)
+    };
+    for (slot, score) in ranked(&candidates, LINK_SOURCES) {
+        let source = catalog.cards[slot].entry;
+        for link in links_of(db, source)? {
+            let Some(other) = catalog.slot(link.to).filter(is_open) else { continue };
+            let other = candidates.entry(other).or_default();
+            if other.score < link.weight * score {
+                (other.score, other.linked_from) = (link.weight * score, Some(source));
             }
         }
-        Ok(links)
     }
+
+    let mut found = Vec::<Recollection>::new();
+    for (slot, score) in ranked(&candidates, limit) {
+        let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
+        // One knowledge folder can lie within another.
+        let is_duplicate =
+            |other: &Recollection| (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text);
+        if entry.origin == EntryOrigin::Folder && found.iter().any(is_duplicate) {
+            continue;
+        }
+        let why = explain(&entry, &candidates[&slot], &text, &terms);
+        found.push(Recollection { entry, score: score / (1.0 + score), why });
+    }
+    Ok(found)
+}
+
+fn links_of(db: &MemoryDb, id: EntryId) -> Result<Vec<Link>> {
+    let mut links = db.links(id)?;
+    if let Some(passage) = db.entry(id)?.filter(|entry| entry.origin == EntryOrigin::Folder) {
+        for name in passages::wiki_links(&passage.text).take(limits::LINKS) {
+            links.extend(db.openings(&name)?.into_iter().map(|to| Link { to, weight: WIKI_LINK }));
+        }
+    }
+    Ok(links)
 }
 
 fn explain(entry: &Entry, candidate: &Candidate, query: &str, asked: &[String]) -> String {
     const NAMED: usize = 6;
-    if let Some(lender) = candidate.lender {
-        return format!("linked to {lender}");
+    if let Some(source) = candidate.linked_from {
+        return format!("linked to {source}");
     }
     let own = super::entries::terms_of(entry);
-    // As they were typed, since a stem is hard to read.
+    // Terms are shown as they were typed, since a stem is hard to read.
     let typed = |term: &String| {
         let mut words = query.split(|c: char| !c.is_ascii_alphanumeric());
         let is_it =

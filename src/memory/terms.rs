@@ -10,57 +10,58 @@ use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use crate::model::search::is_unspaced;
 
-/// Bytes. A longer run of letters is a hash or a blob.
+/// The longest word in bytes. A longer run of letters is a hash or a blob.
 const LONGEST: usize = 64;
 
-/// Each is a word of its own in Chinese, which says nothing of a subject.
+/// Chinese particles, which separate words and say nothing of a subject.
 const PARTICLES: &str = "的了吗呢吧啊是和";
-/// So are these as a rule, so a pair that has one is seldom a word.
+/// Chinese characters that mostly stand alone, so that a pair with one of them is seldom a word.
 const GLUE: &str = "不在有这那我你他要能会就都也个一把被到给让再很";
 
-/// These say nothing either, and are not indexed.
+/// Stop words, which are not indexed.
 static EMPTY_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("words/empty.txt").split_whitespace().collect());
 
 /// How much a term says. A small memory cannot tell that by counting.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Telling {
-    /// It keeps a talk going.
+pub enum Specificity {
+    /// A word that only keeps a conversation going.
     Filler,
     Common,
     Everyday,
-    Particular,
+    Specific,
 }
 
-static PLAIN_TERMS: LazyLock<HashMap<String, Telling>> = LazyLock::new(|| {
+static PLAIN_TERMS: LazyLock<HashMap<String, Specificity>> = LazyLock::new(|| {
     let lists = [
-        (include_str!("words/everyday.txt"), Telling::Everyday),
-        (include_str!("words/common.txt"), Telling::Common),
-        (include_str!("words/filler.txt"), Telling::Filler),
+        (include_str!("words/everyday.txt"), Specificity::Everyday),
+        (include_str!("words/common.txt"), Specificity::Common),
+        (include_str!("words/filler.txt"), Specificity::Filler),
     ];
     lists
         .into_iter()
-        .flat_map(|(words, telling)| of_query(words).into_iter().map(move |term| (term, telling)))
+        .flat_map(|(words, specificity)| of_query(words).into_iter().map(move |term| (term, specificity)))
         .collect()
 });
 
-pub fn telling(term: &str) -> Telling {
-    let unlisted = if term.contains(|c| GLUE.contains(c)) { Telling::Common } else { Telling::Particular };
+pub fn specificity(term: &str) -> Specificity {
+    let unlisted =
+        if term.contains(|c| GLUE.contains(c)) { Specificity::Common } else { Specificity::Specific };
     PLAIN_TERMS.get(term).copied().unwrap_or(unlisted)
 }
 
-/// Each once, in order. A script without spaces gives each character, and each pair of them.
+/// The distinct terms of an entry, in order. A script without spaces gives each character and each pair.
 pub fn of_entry(text: &str) -> Vec<String> {
     split(text, |_| true)
 }
 
-/// The same, but a character counts alone only if it stands alone.
+/// Like `of_entry`, but a single character is a term only if it stands alone.
 pub fn of_query(text: &str) -> Vec<String> {
     split(text, |run| run.len() == 1)
 }
 
 /// The parts of each name in camel case, so that `getUser` meets `get_user`.
-fn humps(text: &str) -> String {
+fn camel_case_parts(text: &str) -> String {
     let mut parts = String::new();
     for word in text.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| word.len() <= LONGEST) {
         let pieces = || word.as_bytes().chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase()));
@@ -73,7 +74,8 @@ fn humps(text: &str) -> String {
 
 fn split(text: &str, wants_characters: impl Fn(&[char]) -> bool) -> Vec<String> {
     let (stemmer, mut terms) = (Stemmer::create(Algorithm::English), Vec::new());
-    let letters: Vec<char> = text.nfkc().chain(humps(text).chars()).flat_map(char::to_lowercase).collect();
+    let letters: Vec<char> =
+        text.nfkc().chain(camel_case_parts(text).chars()).flat_map(char::to_lowercase).collect();
     let words = letters.split(|c| !c.is_alphanumeric() || !c.is_ascii() && PARTICLES.contains(*c));
     for run in words.flat_map(|word| word.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b))) {
         if is_unspaced(run[0]) {

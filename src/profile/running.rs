@@ -7,7 +7,7 @@ use serde::Deserialize;
 use uuid::{Uuid, fmt::Hyphenated};
 
 use super::Profile;
-use crate::{model::limits, workspace};
+use crate::{config::list_folder, model::limits, workspace};
 
 pub struct Writer {
     pub thread: String,
@@ -22,7 +22,7 @@ struct Announcement {
     proc_start: String,
 }
 
-/// Those that the agent names in a folder of its own, as Claude Code does. This reads only a few small files.
+/// The writers that announce themselves in the agent's folder, as Claude Code does. This reads only a few small files.
 pub fn announced_writers(profile: &Profile) -> Vec<Writer> {
     let folder = profile.spec.home.as_ref().and_then(|home| profile.own_file(home.processes.as_ref()?));
     let writer = |file: &Path| {
@@ -35,16 +35,10 @@ pub fn announced_writers(profile: &Profile) -> Vec<Writer> {
         (fields[0] != "Z" && *fields.get(19)? == said.proc_start)
             .then(|| Writer { thread: said.session_id.to_string(), process })
     };
-    folder
-        .iter()
-        .flat_map(|folder| folder.read_dir())
-        .flatten()
-        .flatten()
-        .filter_map(|entry| writer(&entry.path()))
-        .collect()
+    folder.iter().flat_map(|folder| list_folder(folder)).filter_map(|file| writer(&file)).collect()
 }
 
-/// Those too whose transcript is open for writing, as Codex keeps it.
+/// The announced writers, and the processes that have a transcript open for writing, as Codex has.
 pub fn writers(profile: &Profile) -> Vec<Writer> {
     let mut found = announced_writers(profile);
     let Some(folder) = profile.transcripts().and_then(|folder| folder.canonicalize().ok()) else {
@@ -62,15 +56,7 @@ pub fn writers(profile: &Profile) -> Vec<Writer> {
         else {
             continue;
         };
-        for thread in entry
-            .path()
-            .join("fd")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|one| thread(&one.path()))
-        {
+        for thread in list_folder(&entry.path().join("fd")).filter_map(|descriptor| thread(&descriptor)) {
             if found.iter().all(|known| known.thread != thread) {
                 found.push(Writer { thread, process });
             }

@@ -4,7 +4,7 @@ mod action;
 mod calls;
 mod choices;
 mod handshake;
-mod speech;
+mod messages;
 mod spending;
 mod wire;
 
@@ -17,7 +17,7 @@ use self::{
     calls::Calls,
     choices::{Choices, PLAN_MODE},
     handshake::Step,
-    speech::Speech,
+    messages::Messages,
     spending::Spending,
     wire::{Capabilities, FromGate, PermissionOption, PermissionRequest, PromptResult, Update},
 };
@@ -54,15 +54,15 @@ pub struct Acp {
     spending: Spending,
     is_gated: bool,
     failed_status: Option<u16>,
-    /// What goes to the agent once it pauses, since it takes no message with a denial.
+    /// The messages of denials, which go to the agent once it pauses, since it takes none with a denial.
     reasons: Vec<String>,
-    /// How often that has prolonged this turn.
+    /// How many prompts with `reasons` have prolonged this turn.
     follow_ups: u32,
     waiting: Option<Message>,
     /// What goes with the next prompt.
     context: Vec<Block>,
     context_used: u64,
-    speech: Speech,
+    speech: Messages,
     calls: Calls,
     permissions: BTreeMap<AskId, Permission>,
 }
@@ -92,7 +92,7 @@ impl Acp {
             waiting: None,
             context: Vec::new(),
             context_used: 0,
-            speech: Speech::default(),
+            speech: Messages::default(),
             calls: Calls::default(),
             permissions: BTreeMap::new(),
         }
@@ -110,6 +110,12 @@ impl Acp {
         } else if wanted.plan_mode != before.plan_mode {
             let (method, params) = self.choices.set_plan_mode(session, wanted.plan_mode);
             self.peer.request(method, params, Purpose::Mode, out);
+        }
+    }
+
+    fn report_model(&self, out: &mut Output) {
+        if let Some(model) = self.setup.tuning.model.as_ref().or(self.choices.default_model.as_ref()) {
+            out.report(Report::Model(model.clone()));
         }
     }
 
@@ -330,9 +336,7 @@ impl Driver for Acp {
             Incoming::Response(Purpose::Handshake(step), result) => self.handshake(step, result, out)?,
             Incoming::Response(Purpose::Model, Ok(_)) => {
                 self.choices.accepted_model.clone_from(&self.setup.tuning.model);
-                out.reports.extend(
-                    self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
-                );
+                self.report_model(out);
             }
             Incoming::Response(Purpose::Model, Err(refusal)) => {
                 out.event(EventBody::warning(format!(
@@ -340,9 +344,7 @@ impl Driver for Acp {
                     self.setup.spec.title, refusal.message
                 )));
                 self.setup.tuning.model.clone_from(&self.choices.accepted_model);
-                out.reports.extend(
-                    self.setup.tuning.model.clone().or(self.choices.default_model.clone()).map(Report::Model),
-                );
+                self.report_model(out);
             }
             Incoming::Response(Purpose::Mode, Ok(_)) => {}
             Incoming::Response(Purpose::Mode, Err(refusal)) => {

@@ -1,6 +1,7 @@
 //! Drives Claude Code over bidirectional stream-json: its launch, its turns and its settings.
 
 mod context;
+mod control;
 mod conversation;
 mod gate;
 mod launch;
@@ -110,7 +111,7 @@ impl Claude {
 
     fn control(&mut self, request: Value, out: &mut Output) {
         self.controls_sent += 1;
-        out.lines.push(json!({"type": "control_request", "request_id": self.controls_sent.to_string(), "request": request}));
+        control::request(&self.controls_sent.to_string(), request, out);
     }
 
     /// Gives the uuid of the message.
@@ -184,10 +185,8 @@ impl Claude {
         match (command.as_str(), args.trim()) {
             (_, "") => {}
             (EFFORT, "auto") | (MODEL, "default") => self.adopt(&command, None, out),
-            // It may have refused them.
-            (EFFORT | MODEL, _) => out.lines.push(
-                json!({"type": "control_request", "request_id": command, "request": {"subtype": "get_settings"}}),
-            ),
+            // Claude Code may have refused the arguments, so it is asked what holds now.
+            (EFFORT | MODEL, _) => control::request(&command, json!({"subtype": "get_settings"}), out),
             _ => {}
         }
     }
@@ -330,7 +329,7 @@ impl Claude {
         for tokens in
             by_model.map_or_else(|| Vec::from_iter(&result.usage), |models| models.values().collect())
         {
-            usage.add(Usage { cost_usd: tokens.cost_usd, ..tokens.usage() });
+            usage.add(tokens.usage_with_cost());
         }
         usage.context_size =
             by_model.zip(self.model.as_ref()).and_then(|(models, own)| models.get(own)?.context_window);
@@ -362,7 +361,7 @@ impl Driver for Claude {
         if is_metered {
             Meter::add_hook(&mut request["hooks"]);
         }
-        out.lines.push(json!({"type": "control_request", "request_id": INITIALIZE, "request": request}));
+        control::request(INITIALIZE, request, out);
         if is_metered {
             Meter::start(out);
         }
@@ -451,14 +450,14 @@ impl Driver for Claude {
             Line::ControlRequest { request_id, request } => {
                 let id = AskId(request_id);
                 if let Some(call) =
-                    self.workflows.witness(&request["input"], &self.setup.cwd, &mut self.conversation, out)
+                    self.workflows.read_hook(&request["input"], &self.setup.cwd, &mut self.conversation, out)
                 {
                     self.gate.call_ended(&call);
                 }
                 if request["callback_id"] == workflows::CALLBACK {
-                    gate::respond(&id, json!({}), out);
+                    control::respond(&id, json!({}), out);
                 } else if request["callback_id"] == TIMERS {
-                    gate::respond(&id, json!({}), out);
+                    control::respond(&id, json!({}), out);
                     self.conversation.keep_timers(
                         &Vec::deserialize(&request["input"]["session_crons"]).unwrap_or_default(),
                         out,

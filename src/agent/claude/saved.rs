@@ -90,7 +90,7 @@ pub struct Saved {
     /// A reply takes a line for each of its blocks, and each repeats the tokens so far.
     counted: (Option<String>, Usage),
     cost_usd: f64,
-    /// It is a fork, whose first total includes what its parent cost.
+    /// The conversation is a fork, whose first total includes what its parent cost.
     has_inherited: bool,
 }
 
@@ -108,11 +108,13 @@ impl Format for Saved {
             }
             "user" => {
                 let message: Message = serde_json::from_str(message()?)?;
-                prompt(&message.content).into_iter().for_each(|text| out.event(EventBody::prompt(text)));
+                if let Some(text) = prompt(&message.content) {
+                    out.event(EventBody::prompt(text));
+                }
                 let tool_use_result =
                     line.tool_use_result.map_or(Ok(().into()), |raw| serde_json::from_str(raw.get()))?;
                 self.conversation.user(User { message, parent_tool_use_id: None, tool_use_result }, out);
-                // No process is left to keep one.
+                // A saved conversation has no process, so all its timers are over.
                 self.conversation.keep_timers(&[], out);
             }
             "assistant" => {
@@ -135,7 +137,9 @@ impl Format for Saved {
                     line.attachment.map(|raw| serde_json::from_str(raw.get()))
                 {
                     known.at = line.timestamp.or(known.at);
-                    prompt(&typed).into_iter().for_each(|text| out.event(EventBody::prompt(text)));
+                    if let Some(text) = prompt(&typed) {
+                        out.event(EventBody::prompt(text));
+                    }
                 }
             }
             "cost-state" => {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Copy, Planner, Use, Wanted, conversations, home, real, references};
+use super::{Copy, Planner, SandboxRequest, Use, conversations, home, real, references};
 use crate::{
-    config::{Config, sandbox::AgentHome},
+    config::{Config, agent_home::AgentHome},
     model::{MountKind, limits},
     profile::{check_unlinked, parse_settings},
     sandbox::{LockPaths, Login},
@@ -16,7 +16,7 @@ use crate::{
 
 const SETTINGS: &str = "the agent's settings";
 const REST: &str = "the agent's folder";
-/// Of every agent. A database holds the conversations of all projects.
+/// What is hidden in the folder of every agent. A database holds the conversations of all projects.
 const PRIVATE: [&str; 5] = [
     ".git",
     "*.{sqlite,sqlite3,db}{,-*}",
@@ -27,16 +27,16 @@ const PRIVATE: [&str; 5] = [
 /// A larger file is mounted read-only.
 const LARGEST_COPY: u64 = limits::MIB as u64;
 
-/// The agent's folder, three times over.
+/// The three paths of the agent's folder: outside the sandbox, inside it, and of the session's own copy.
 pub struct Folders {
     pub real: PathBuf,
     pub inside: PathBuf,
-    /// The session's, within the folder of those that are mounted.
+    /// Relative to `SandboxPlan::mounted`.
     pub own: PathBuf,
 }
 
 pub fn show(planner: &mut Planner) -> Result<()> {
-    let Wanted { entry, profile, purpose, session, .. } = planner.wanted;
+    let SandboxRequest { entry, profile, purpose, session, .. } = planner.request;
     let Some(layout) = &profile.spec.home else { return Ok(()) };
     let usual = planner.follow_move(planner.home.join(&layout.folder));
     let moved = profile.moved_folder().map(|folder| real(&folder));
@@ -50,7 +50,7 @@ pub fn show(planner: &mut Planner) -> Result<()> {
     }
     planner.found.scratch.push(inside.clone());
     let folders = Folders { real: outside, inside, own: layout.folder.clone().into() };
-    let earlier = entry.folder.join(planner.wanted.home_name());
+    let earlier = entry.folder.join(planner.request.home_name());
     // Format 1 kept these conversations in a home that all sessions shared.
     let inherits = layout.transcripts.is_none() && session.is_none_or(|session| session.thread.is_some());
     if purpose == Use::Interactive && !entry.is_implicit() {
@@ -107,13 +107,13 @@ pub fn blank(config: &Config, name: &str) -> String {
 /// Where something in the agent's real folder lies.
 pub fn source(planner: &Planner, folder: &Path, name: &str) -> Result<PathBuf> {
     let path = folder.join(name.trim_end_matches('/'));
-    check_unlinked(planner.wanted.entry, &path)?;
+    check_unlinked(planner.request.entry, &path)?;
     Ok(real(&path))
 }
 
-/// Without what it says of other projects, whose servers have keys of their own.
+/// Copies the agent's state file without the entries of other projects, whose servers have keys of their own.
 fn state(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
-    let Wanted { entry, profile, place, session, .. } = planner.wanted;
+    let SandboxRequest { entry, profile, place, session, .. } = planner.request;
     let Some((name, file)) = layout.state.as_ref().and_then(|name| Some((name, profile.own_file(name)?)))
     else {
         return Ok(());
@@ -136,7 +136,7 @@ fn state(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result
 }
 
 fn settings(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
-    let Wanted { config, purpose, .. } = planner.wanted;
+    let SandboxRequest { config, purpose, .. } = planner.request;
     for name in layout.settings.iter().chain(&layout.emptied) {
         let (path, source) =
             (folders.inside.join(name.trim_end_matches('/')), source(planner, &folders.real, name)?);
@@ -147,7 +147,9 @@ fn settings(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Res
             let content = std::fs::read(source).unwrap_or_else(|_| blank(config, name).into());
             planner.found.copies.push((folders.own.join(name), Copy::Of(content)));
         } else if layout.layered.contains(name) {
-            is_shown.then(|| planner.mount(&path, MountKind::Layered(source), SETTINGS));
+            if is_shown {
+                planner.mount(&path, MountKind::Layered(source), SETTINGS);
+            }
         } else if is_shown {
             planner.mount(&path, MountKind::ReadOnly(source), SETTINGS);
         } else if name.ends_with('/') {
@@ -159,7 +161,7 @@ fn settings(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Res
     Ok(())
 }
 
-/// All that the registry does not name, so that a new feature of the agent's is there.
+/// Shows all that the registry does not name, so that a new feature of the agent works.
 fn rest(planner: &mut Planner, layout: &AgentHome, folders: &Folders) {
     let named = [&layout.settings, &layout.emptied, &layout.logins, &layout.history]
         .into_iter()
@@ -182,7 +184,7 @@ fn rest(planner: &mut Planner, layout: &AgentHome, folders: &Folders) {
             continue;
         };
         let inside = folders.inside.join(&name);
-        if planner.wanted.place.workspace.starts_with(&path) {
+        if planner.request.place.workspace.starts_with(&path) {
             continue;
         } else if facts.is_dir() {
             planner.mount(&inside, MountKind::Layered(path), REST);
@@ -204,11 +206,11 @@ fn logins(planner: &mut Planner, names: &[String], outside: &Path, own: &Path) -
             copy: own.join(name),
             agreed: planner.found.spec.state.join(format!("agreed-{flat}")),
             previous: planner
-                .wanted
+                .request
                 .entry
                 .folder
-                .join(format!("{}-{flat}.previous", planner.wanted.home_name())),
-            may_begin: planner.wanted.purpose == Use::Interactive,
+                .join(format!("{}-{flat}.previous", planner.request.home_name())),
+            may_begin: planner.request.purpose == Use::Interactive,
         };
         planner.found.spec.logins.push(login);
     }

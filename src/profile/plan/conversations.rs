@@ -5,26 +5,26 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{
-    Planner, Use, Wanted,
+    Planner, SandboxRequest, Use,
     agent::{Folders, source},
 };
 use crate::{
-    config::sandbox::{AgentHome, Index},
+    config::agent_home::{AgentHome, Index},
     model::{Environment, MountKind, limits},
     profile::own_memory::slug,
     sandbox::{self, History, Indexer, Program},
     workspace,
 };
 
-/// Past this, an agent shortens the name in a way of its own.
+/// An agent shortens a longer slug in a way of its own.
 const LONGEST_SLUG: usize = 200;
-/// Of the newest conversations, so many are looked through for those of a launch's project.
+/// How many of the newest conversations are opened to find those of a launch's project.
 const MOST_OPENED: usize = 2000;
 /// The start of a conversation says where it was held, and what it was forked from.
 const HEAD: usize = 2 * limits::KIB;
 
 pub fn show(planner: &mut Planner, layout: &AgentHome, folders: &Folders) -> Result<()> {
-    let Wanted { place, purpose, session, .. } = planner.wanted;
+    let SandboxRequest { place, purpose, session, .. } = planner.request;
     let repository = super::shared_folder(&place.workspace);
     let repository = repository.parent().filter(|_| repository.ends_with(".git")).unwrap_or(&place.workspace);
     let slugs = [("{slug}", &*place.cwd), ("{workspace}", &place.workspace), ("{repository}", repository)];
@@ -128,9 +128,10 @@ fn of_project(all: &Path, workspace: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-/// It runs on the real folder, so with no network, and with no program that an agent could have written.
+/// The command that updates the agent's list of conversations. It runs on the real folder, so it gets no network, and
+/// no program that an agent could have written.
 fn indexer(planner: &Planner, layout: &AgentHome, index: &Index, folder: &Path) -> Option<Indexer> {
-    let Wanted { profile, place, .. } = planner.wanted;
+    let SandboxRequest { profile, place, .. } = planner.request;
     folder
         .read_dir()
         .ok()?

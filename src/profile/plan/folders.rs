@@ -8,19 +8,19 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Planner, Wanted, git, isolation, real};
+use super::{Planner, SandboxRequest, git, isolation, real};
 use crate::{
-    config::{Paths, sandbox::AgentHome},
+    config::{Paths, agent_home::AgentHome, list_folder},
     model::{MountKind, SharedPath, Sight},
     sandbox::{self, Reviewed},
 };
 
 const RUNS_OUTSIDE: &str = "runs outside later";
-/// What a mount would break.
+/// System folders that a mount would break.
 const SYSTEM: [&str; 4] = ["/proc", "/sys", "/dev", "/run/pilothouse"];
 
 pub fn workspace(planner: &mut Planner) -> Result<()> {
-    let place = planner.wanted.place;
+    let place = planner.request.place;
     if !planner.can_write() {
         planner.mount(&place.workspace, MountKind::ReadOnly(place.workspace.clone()), "the workspace");
         git::show_repository(planner, &place.workspace);
@@ -35,7 +35,7 @@ pub fn workspace(planner: &mut Planner) -> Result<()> {
 
 /// Makes `folder` writable, with the agents' settings in each of `levels` under review.
 fn open(planner: &mut Planner, folder: &Path, levels: &[&Path], why: &str) {
-    let Wanted { config, paths, .. } = planner.wanted;
+    let SandboxRequest { config, paths, .. } = planner.request;
     planner.mount(folder, MountKind::Writable(folder.to_owned()), why);
     let at_each_level = |names: Vec<&String>| -> Vec<PathBuf> {
         let levels = levels.iter().filter_map(|level| level.strip_prefix(folder).ok());
@@ -82,9 +82,9 @@ pub fn check_shared(shared: &SharedPath, home: Option<&Path>, paths: &Paths) -> 
     Ok(SharedPath { path, ..*shared })
 }
 
-/// Those of the profile and of the session.
+/// Mounts the paths that the profile and the session share with the sandbox.
 pub fn shared(planner: &mut Planner) -> Result<()> {
-    let Wanted { entry, paths, place, session, .. } = planner.wanted;
+    let SandboxRequest { entry, paths, place, session, .. } = planner.request;
     let mut all = Vec::new();
     for (list, write) in [(&entry.settings.read, false), (&entry.settings.write, true)] {
         for written in list {
@@ -133,7 +133,7 @@ pub fn shared(planner: &mut Planner) -> Result<()> {
 }
 
 pub fn grants(planner: &mut Planner) -> Result<()> {
-    let Wanted { config, entry, profile, .. } = planner.wanted;
+    let SandboxRequest { config, entry, profile, .. } = planner.request;
     for name in &entry.grants {
         let (grant, why) = (config.grant(name)?, format!("the grant {name}"));
         for path in planner.paths(&grant.paths) {
@@ -143,14 +143,12 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
             planner.found.spec.shared_files.extend(path.canonicalize().ok().filter(is_socket));
         }
         for pattern in &grant.devices {
-            let entries =
-                Path::new(pattern).parent().into_iter().flat_map(Path::read_dir).flatten().flatten();
+            let entries = Path::new(pattern).parent().into_iter().flat_map(list_folder);
             let is_meant =
                 |path: &PathBuf| fast_glob::glob_match(pattern, path.as_os_str().as_encoded_bytes());
-            entries
-                .map(|entry| entry.path())
-                .filter(is_meant)
-                .for_each(|path| planner.mount(&path, MountKind::Device, &why));
+            for path in entries.filter(is_meant) {
+                planner.mount(&path, MountKind::Device, &why);
+            }
         }
         for name in grant.variables.iter().filter(|name| profile.shell.get(name).is_some()) {
             planner.set(name, profile.shell.get(name));
@@ -160,7 +158,7 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
 }
 
 pub fn hide_pilothouse(planner: &mut Planner) {
-    let Wanted { config, paths, place, .. } = planner.wanted;
+    let SandboxRequest { config, paths, place, .. } = planner.request;
     for folder in [real(&paths.config), real(&paths.data)] {
         if planner.sight(&folder) != Sight::Hidden && folder.is_dir() {
             planner.mount(&folder, MountKind::Sealed, "Pilothouse's own");
@@ -168,12 +166,10 @@ pub fn hide_pilothouse(planner: &mut Planner) {
     }
     // These may be links into a repository of dot files, and so may those of every agent. Programs that
     // run read them again at once, so a review would come too late.
-    let entries =
-        |folder: PathBuf| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let own = entries(paths.config.clone())
+    let own = list_folder(&paths.config)
         .filter(|path| path.is_symlink() || path.ends_with("profiles") || path.ends_with("registry"))
         .chain([paths.config_file(), paths.rules_file(), paths.library_file(), paths.hosts_file()])
-        .chain(entries(paths.config.join("profiles")));
+        .chain(list_folder(&paths.config.join("profiles")));
     for path in own.filter(|path| !place.workspace.starts_with(real(path))) {
         planner.guard_existing(&path, "Pilothouse's own");
     }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 
 use super::{Planner, planner::read, real, tools};
 use crate::{
+    config::list_folder,
     model::{MountKind, Sight},
     sandbox::{
         Guard,
@@ -17,7 +18,7 @@ use crate::{
 };
 
 const WHY: &str = "git runs it outside";
-/// Of includes within includes, as far as git follows them.
+/// How deep includes may nest, as in git.
 const MOST_DEPTH: usize = 10;
 /// The keys that name a file or a folder which git reads.
 const PATH_KEYS: [&str; 7] = [
@@ -98,7 +99,7 @@ pub fn show_repository(planner: &mut Planner, checkout: &Path) {
 /// `placeholders` are left out of git's sight, or `git clean` and `git stash -u` would fail on
 /// them. So is what is `masked`, or it would be committed.
 pub fn workspace(planner: &mut Planner, placeholders: &[PathBuf], masked: Vec<PathBuf>) -> Result<()> {
-    let workspace = &planner.wanted.place.workspace;
+    let workspace = &planner.request.place.workspace;
     planner.found.spec.nested.workspace.clone_from(workspace);
     if let Some(Repository { own, common }) = Repository::of(workspace) {
         let git = planner.found.spec.git.clone();
@@ -108,7 +109,8 @@ pub fn workspace(planner: &mut Planner, placeholders: &[PathBuf], masked: Vec<Pa
         );
         planner.found.spec.nested.checkout =
             git.map(|git| Checkout { git, git_folder: own, workspace: workspace.clone() });
-        match Isolated::at(&planner.wanted.paths.checkouts, workspace).filter(|checkout| checkout.is_diverted)
+        match Isolated::at(&planner.request.paths.checkouts, workspace)
+            .filter(|checkout| checkout.is_diverted)
         {
             Some(checkout) => {
                 planner.mount(&common, MountKind::Writable(common.clone()), "the repository");
@@ -131,7 +133,7 @@ pub fn workspace(planner: &mut Planner, placeholders: &[PathBuf], masked: Vec<Pa
     Ok(())
 }
 
-/// That of a folder which takes writes, wherever it lies.
+/// Opens the repository of a writable folder, wherever its git folder lies.
 pub fn open_repository(planner: &mut Planner, checkout: &Path) {
     let Some(Repository { own, common }) = Repository::of(checkout) else { return };
     let spec = &mut planner.found.spec;
@@ -147,7 +149,7 @@ pub fn open_repository(planner: &mut Planner, checkout: &Path) {
     }
 }
 
-/// Those that are there already; the monitor looks after any that come.
+/// Guards the nested repositories that exist now. The monitor guards any that are made later.
 pub fn other_repositories(planner: &mut Planner) {
     for checkout in planner.found.spec.nested.checkouts() {
         for folder in nested::git_folders(&checkout).filter(|folder| folder.join("config").exists()) {
@@ -167,7 +169,7 @@ pub fn other_repositories(planner: &mut Planner) {
 }
 
 fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
-    // One that lies in another is guarded with it.
+    // A git folder within another is guarded with that one.
     if planner.found.spec.plan.around(folder).all(|outer| outer.kind != MountKind::Git) {
         planner.mount(folder, MountKind::Git, "a repository; what git would run cannot be changed");
     }
@@ -176,7 +178,7 @@ fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
         planner.guard_existing(&hooks, WHY);
     }
     // People link their hooks, or the folder of them, to scripts in the working tree.
-    let entries = hooks.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let entries = list_folder(&hooks);
     for link in entries.chain([hooks.clone()]).filter(|path| path.is_symlink()) {
         let target = link.read_link().map(|target| real(&link.with_file_name(target))).unwrap_or_default();
         planner.review(&target);
@@ -187,7 +189,7 @@ fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
 }
 
 fn hide_from_git(planner: &mut Planner, common: &Path, overlooked: &[PathBuf]) {
-    let (workspace, exclude) = (&planner.wanted.place.workspace, real(&common.join("info/exclude")));
+    let (workspace, exclude) = (&planner.request.place.workspace, real(&common.join("info/exclude")));
     if overlooked.is_empty() || planner.sight(&exclude) != Sight::Writable || exclude.is_symlink() {
         return;
     }
@@ -216,8 +218,8 @@ pub fn show_settings(planner: &mut Planner, file: &Path) {
 fn follow_settings(planner: &mut Planner, file: &Path, checkout: Option<&Path>, depth: usize) {
     let config = read(file);
     // A repository that an agent has made, or a file that a clone has brought, must not get a path by naming it.
-    let is_users = !real(file).starts_with(&planner.wanted.place.workspace)
-        || real(file) == shared_folder(&planner.wanted.place.workspace).join("config");
+    let is_users = !real(file).starts_with(&planner.request.place.workspace)
+        || real(file) == shared_folder(&planner.request.place.workspace).join("config");
     for written in values(&config, "hooksPath") {
         // husky's hooks in `_` only pass on to the folder above.
         let hooks = written.trim_end_matches('/').trim_end_matches("/_");

@@ -5,8 +5,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Planner, Wanted, real};
+use super::{Planner, SandboxRequest, real};
 use crate::{
+    config::list_folder,
     model::{Mount, MountKind, Sight},
     sandbox::{self, LINKED_INSIDE},
 };
@@ -15,7 +16,7 @@ const TEMPORARY: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var-tmp")];
 const OWN: &str = "the session's own";
 
 pub fn hide(planner: &mut Planner) {
-    let Wanted { config, paths, entry, profile, place, session, .. } = planner.wanted;
+    let SandboxRequest { config, paths, entry, profile, place, session, .. } = planner.request;
     let (defaults, home) = (&config.containment, planner.home.clone());
     for path in planner.paths(&defaults.hidden).iter().filter_map(|path| path.canonicalize().ok()) {
         planner.mount(&path, MountKind::Sealed, "hidden");
@@ -32,7 +33,7 @@ pub fn hide(planner: &mut Planner) {
     // Nothing says where such an agent keeps its login, so all its sessions have the same folders.
     let is_unknown = profile.spec.home.is_none() && !profile.spec.scripted;
     let [mounted, linked] = match is_unknown {
-        true => [(); 2].map(|()| entry.folder.join(planner.wanted.home_name())),
+        true => [(); 2].map(|()| entry.folder.join(planner.request.home_name())),
         false => ["mounted", "linked"].map(|name| planner.found.spec.state.join(name)),
     };
     planner.mount(&home, MountKind::Home(linked.clone()), "your home is hidden");
@@ -56,7 +57,7 @@ pub fn hide(planner: &mut Planner) {
     {
         let project = session.map_or(&*place.workspace, |session| session.project());
         let shared =
-            entry.folder.join("caches").join(sandbox::key(&project.join(planner.wanted.home_name())));
+            entry.folder.join("caches").join(sandbox::key(&project.join(planner.request.home_name())));
         planner.mount(cache, MountKind::Writable(shared.clone()), "shared within the project");
         planner.found.spec.private.push(shared);
     }
@@ -80,7 +81,7 @@ pub fn hide(planner: &mut Planner) {
     planner.found.closed.extend(closed.into_iter().chain([home]));
 }
 
-/// Where the session's own `path` lies within the folder of those that are mounted.
+/// The path within `SandboxPlan::mounted` of the session's own folder for `path`.
 pub fn own_name(planner: &Planner, path: &Path) -> PathBuf {
     path.strip_prefix(&planner.home).map_or_else(|_| sandbox::key(path).into(), Path::to_owned)
 }
@@ -95,12 +96,13 @@ fn dot_folder(planner: &Planner, path: &Path) -> Option<PathBuf> {
 pub fn make_writable(planner: &mut Planner, path: &Path) {
     let Some(outer) = planner.found.spec.plan.covering(path) else {
         // No mount point can be made in the system.
-        return if path.is_dir() {
-            mount_own(planner, &real(path))
-        };
+        if path.is_dir() {
+            mount_own(planner, &real(path));
+        }
+        return;
     };
     match (&outer.kind, dot_folder(planner, path)) {
-        _ if path.starts_with(&planner.wanted.place.workspace) => {}
+        _ if path.starts_with(&planner.request.place.workspace) => {}
         (MountKind::Home(_), Some(top)) => planner.found.links.push(top),
         (MountKind::Home(_) | MountKind::Sealed, _) if outer.path != path => mount_own(planner, path),
         _ => {}
@@ -115,14 +117,14 @@ fn mount_own(planner: &mut Planner, path: &Path) {
 /// Comes last, since it depends on where the other mounts lie.
 pub fn finish(planner: &mut Planner) {
     let home = planner.home.clone();
-    let users = home.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let users = list_folder(&home);
     let users: Vec<_> = users.filter(|path| path.is_dir() && !planner.is_secret(path)).collect();
     let mut tops: Vec<_> = users.iter().filter_map(|path| dot_folder(planner, path)).collect();
     tops.append(&mut planner.found.links);
     tops.sort();
     tops.dedup();
     // Pilothouse's folders may lie in one, and with PILOTHOUSE_HOME be one.
-    tops.retain(|top| home.join(top) != real(&planner.wanted.paths.config));
+    tops.retain(|top| home.join(top) != real(&planner.request.paths.config));
     for top in tops {
         let (path, mounts) = (home.join(&top), planner.found.spec.plan.mounts());
         match mounts.iter().find(|mount| mount.path.starts_with(&path)) {

@@ -1,26 +1,22 @@
-//! Gives a sandbox its own resolver, and finds the places that the user's settings name: the agent's provider, its
-//! servers, package sources and proxies.
+//! Plans a sandbox's network from the places that the user's settings name: the agent's provider, its servers,
+//! package sources and proxies.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    net::IpAddr,
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-};
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
-use super::{Planner, Wanted, planner::read, real};
+use super::{
+    Planner, SandboxRequest,
+    resolver::{self, Resolver},
+};
 use crate::{
-    config::sandbox::AgentHome,
-    model::{Destination, Environment, Expected, LOCALHOST, NetworkMode, Sight, canonical_host},
-    profile::{parse_settings, resources::template},
+    config::agent_home::AgentHome,
+    model::{Destination, Environment, Expected, NetworkMode},
+    profile::{environment::is_on, parse_settings, resources::template},
     sandbox::network::{NetworkSpec, router_address},
 };
 
 const HTTPS: u16 = 443;
-const RESOLVER: &str = "/etc/resolv.conf";
-const HOSTS: &str = "/etc/hosts";
 /// How the name of a setting or a variable ends, without its case and underscores, if it gives a provider's address.
 const PROVIDER_KEYS: [&str; 2] = ["baseurl", "apibase"];
 /// The same for another server of the agent's, such as that for its telemetry.
@@ -40,7 +36,7 @@ pub struct Named {
     met: BTreeSet<String>,
 }
 
-impl Wanted<'_> {
+impl SandboxRequest<'_> {
     /// A launch has no cards, so nothing can be asked there.
     fn network(&self) -> NetworkMode {
         let of_launch = || match self.entry.settings.network.unwrap_or(self.config.network) {
@@ -51,10 +47,10 @@ impl Wanted<'_> {
     }
 }
 
-/// As proxies are written, also without a scheme.
+/// Parses the address of a proxy, which may lack a scheme.
 fn proxy(written: &str) -> Option<Destination> {
     let url = if written.contains("://") { written.to_owned() } else { format!("http://{written}") };
-    // What is asked of one that speaks TLS cannot be read, so it is a host like any other.
+    // The router cannot read requests to a proxy over TLS, so that is a host like any other.
     Destination::of_url(&url).filter(|_| !url.starts_with("https:"))
 }
 
@@ -76,13 +72,9 @@ fn walk<'a>(key: &'a str, value: &'a Value, visit: &mut impl FnMut(&'a str, &'a 
     }
 }
 
-fn is_on(value: &str) -> bool {
-    !["", "0", "false"].contains(&value)
-}
-
-/// Takes one setting or variable of the agent's.
+/// Notes the address or the condition in one setting or variable of the agent.
 fn note(planner: &mut Planner, key: &str, value: &Value) {
-    let (profile, named) = (planner.wanted.profile, &mut planner.named);
+    let (profile, named) = (planner.request.profile, &mut planner.named);
     let text = value.as_str();
     // A model is written as `provider/model`.
     let words = [Some(key).filter(|_| text.is_none_or(is_on)), text.and_then(|text| text.split('/').next())];
@@ -101,9 +93,9 @@ fn note(planner: &mut Planner, key: &str, value: &Value) {
     }
 }
 
-/// Takes a file of the agent's settings that loads.
+/// Notes the addresses in a settings file that the agent loads.
 pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome) {
-    let Wanted { profile, place, .. } = planner.wanted;
+    let SandboxRequest { profile, place, .. } = planner.request;
     let project = &settings["projects"][&*place.workspace.to_string_lossy()];
     for (key, value) in [settings, project].into_iter().filter_map(Value::as_object).flatten() {
         if layout.command_keys.contains(key) && key.contains("mcp") {
@@ -121,7 +113,7 @@ pub fn note_settings(planner: &mut Planner, settings: &Value, layout: &AgentHome
     }
 }
 
-/// Takes the settings of a package manager, or with `has_sources` off, those of git.
+/// Notes the proxies in a tool's settings, and with `has_sources` its package sources too.
 pub fn note_tool_settings(planner: &mut Planner, text: &str, has_sources: bool) {
     let (proxies, sources) = tool_addresses(text);
     planner.named.proxies.extend(proxies);
@@ -163,8 +155,8 @@ fn tool_addresses(text: &str) -> (Vec<Destination>, Vec<Destination>) {
 }
 
 pub fn finish(planner: &mut Planner) {
-    let Wanted { config, paths, profile, session, trusted, .. } = planner.wanted;
-    if planner.wanted.network() == NetworkMode::Open {
+    let SandboxRequest { config, paths, profile, session, trusted, .. } = planner.request;
+    if planner.request.network() == NetworkMode::Open {
         return;
     }
     for (name, value) in profile.variables(&BTreeSet::new()).0 {
@@ -187,10 +179,8 @@ pub fn finish(planner: &mut Planner) {
     let hosts = chosen.flat_map(|one| &one.hosts).filter_map(|host| template::text(host, &look_up));
     provider.extend(hosts.filter_map(|host| Destination::new(&host, HTTPS)));
 
-    let (address, (hosts, local_names)) = (router_address(), own_hosts(&read(HOSTS.as_ref()), &host_name()));
-    let files = [(RESOLVER, format!("nameserver {address}\nsearch .\n")), (HOSTS, hosts)];
-    let resolver_files =
-        files.into_iter().filter_map(|(file, content)| replace(planner, file.as_ref(), content)).collect();
+    let address = router_address();
+    let Resolver { files: resolver_files, local_names } = resolver::install(planner, address);
     let folder =
         session.map_or_else(|| planner.found.spec.state.clone(), |session| paths.session_folder(session));
     planner.found.spec.network = Some(Box::new(NetworkSpec {
@@ -207,69 +197,6 @@ pub fn finish(planner: &mut Planner) {
         has_private_listener: profile.spec.listener.is_some(),
         hides_ports: false,
     }));
-}
-
-fn host_name() -> String {
-    read("/proc/sys/kernel/hostname".as_ref()).trim().to_lowercase()
-}
-
-/// A `hosts` file with only the machine's own names, so that the router learns of all others. Also gives those others
-/// that the user's file has on loopback.
-fn own_hosts(users: &str, machine: &str) -> (String, Vec<String>) {
-    let (mut kept, mut local_names, mut has_machine) = (String::new(), Vec::new(), false);
-    for line in users.lines() {
-        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
-        let address = words.next().and_then(|address| address.parse::<IpAddr>().ok());
-        let Some(address) = address.filter(|address| address.is_loopback()) else { continue };
-        for name in words.map(str::to_lowercase) {
-            has_machine |= name == machine;
-            if name.contains(LOCALHOST)
-                || name.starts_with("ip6-")
-                || name.split('.').next() == machine.split('.').next()
-            {
-                kept += &format!("{address} {name}\n");
-            } else {
-                local_names.extend(canonical_host(&name));
-            }
-        }
-    }
-    if !has_machine {
-        kept += &format!("127.0.0.1 {machine}\n");
-    }
-    (kept, local_names)
-}
-
-/// Gives the path at which it is mounted.
-fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBuf> {
-    // Where the machine is offline, the link may lead to nothing.
-    let target = file
-        .canonicalize()
-        .or_else(|_| file.read_link().map(|link| real(&file.with_file_name("").join(link))));
-    // Nothing can be mounted over a file that is itself mounted, and has been deleted at its source.
-    let is_there = |target: &Path| target.metadata().is_ok_and(|facts| facts.nlink() > 0);
-    let target = target.ok().filter(|target| is_there(target) || planner.sight(target) == Sight::Hidden);
-    let Some(target) = target else {
-        planner.warn(format!("{} is gone, so the sandbox may be unable to look up names.", file.display()));
-        return None;
-    };
-    let spec = &mut planner.found.spec;
-    match spec.followed.iter().position(|followed| *followed == target) {
-        Some(place) => drop(spec.followed.remove(place)),
-        // The kernel drops the mount when the user's file is replaced.
-        None if spec.plan.sight(&target) != Sight::Hidden => spec.shared_files.push(target.clone()),
-        None => {}
-    }
-    planner.generate(&target, content, "leads to the session's own network");
-    Some(target)
-}
-
-#[test]
-fn only_the_machines_own_names_stay_in_its_hosts_file() {
-    let users =
-        "127.0.0.1\tlocalhost Shop.test # a comment\r\n::1 ip6-localhost\n10.0.0.5 db\n0.0.0.0 ads.example\n";
-    let (kept, local_names) = own_hosts(users, "laptop");
-    assert_eq!(kept, "127.0.0.1 localhost\n::1 ip6-localhost\n127.0.0.1 laptop\n");
-    assert_eq!(local_names, ["shop.test"]);
 }
 
 #[test]

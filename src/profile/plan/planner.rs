@@ -7,11 +7,11 @@ use std::{
 
 use anyhow::Result;
 
-use super::{SandboxPlan, Wanted, journal, network::Named, real};
+use super::{SandboxPlan, SandboxRequest, journal, network::Named, real};
 use crate::{
     config::{
         knowledge::{Knowledge, ListName},
-        shorten_home,
+        shorten_home, without_dots,
     },
     model::{MountKind, SandboxLevel, Sight, limits},
     sandbox::{self, Guard, Spec},
@@ -21,9 +21,9 @@ use crate::{
 const CERTIFICATE_ENDINGS: [&str; 3] = ["pem", "crt", "cer"];
 
 pub struct Planner<'a> {
-    pub wanted: Wanted<'a>,
+    pub request: SandboxRequest<'a>,
     knowledge: Arc<Knowledge>,
-    /// The user's, with links resolved.
+    /// The user's home, with links resolved.
     pub home: PathBuf,
     /// Each usual folder that a variable has moved, and where to. The deepest come first.
     moved: Vec<(PathBuf, PathBuf)>,
@@ -32,9 +32,9 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(wanted: Wanted<'a>) -> Result<Self> {
-        let Wanted { config, paths, profile, place, session, .. } = wanted;
-        let state = wanted.state();
+    pub fn new(request: SandboxRequest<'a>) -> Result<Self> {
+        let SandboxRequest { config, paths, profile, place, session, .. } = request;
+        let state = request.state();
         let spec = Spec {
             journal: journal(paths, &place.workspace),
             git: sandbox::find_program("git", &profile.shell, &place.workspace),
@@ -44,7 +44,7 @@ impl<'a> Planner<'a> {
             ..Spec::default()
         };
         let mut planner = Self {
-            wanted,
+            request,
             knowledge: Knowledge::only_lists(paths)?,
             home: real(profile.shell.home().unwrap_or(Path::new("/"))),
             moved: Vec::new(),
@@ -64,7 +64,7 @@ impl<'a> Planner<'a> {
         Ok(planner)
     }
 
-    /// Those of a list in the registry.
+    /// Expands a list of paths from the registry, and follows the variables that move them.
     pub fn paths(&self, written: &[String]) -> Vec<PathBuf> {
         written.iter().filter_map(|path| Some(self.follow_move(self.path(path)?))).collect()
     }
@@ -74,9 +74,9 @@ impl<'a> Planner<'a> {
         moved.map_or(path, |moved| moved.components().collect())
     }
 
-    /// None if it starts with a variable that is not set, or is relative.
+    /// Expands a path as settings write it. None if it is relative, or starts with a variable that is not set.
     pub fn path(&self, written: &str) -> Option<PathBuf> {
-        let shell = &self.wanted.profile.shell;
+        let shell = &self.request.profile.shell;
         let (first, rest) = written.split_once('/').unwrap_or((written, ""));
         let path = match first.strip_prefix('$').map(|name| name.trim_matches(['{', '}'])) {
             _ if first == "~" => self.home.join(rest),
@@ -116,13 +116,21 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Warns that the sandbox lacks a path. `what` says who names it.
+    pub fn warn_of_missing(&mut self, what: &str) {
+        self.warn(format!(
+            "{what}, which the sandbox does not have. If it exists, add it to `read` with `pilothouse profile edit {}`.",
+            self.request.entry.name
+        ));
+    }
+
     pub fn is_secret(&self, path: &Path) -> bool {
         self.knowledge.holds(ListName::SecretFiles, &self.short(path))
     }
 
-    /// Whether it is, or holds, a folder that is never shown whole.
+    /// Whether `path` is, or holds, a folder that is never shown whole.
     pub fn is_mixed(&self, path: &Path) -> bool {
-        let paths = self.wanted.paths;
+        let paths = self.request.paths;
         self.found.closed.iter().any(|closed| closed.starts_with(path))
             || path.starts_with(real(&paths.data))
             || path == real(&paths.config)
@@ -136,7 +144,7 @@ impl<'a> Planner<'a> {
     /// be seen. A path in the workspace is left alone: the agent decides where that leads.
     pub fn show(&mut self, path: &Path, why: &str) -> bool {
         let Ok(target) = path.canonicalize() else { return false };
-        if path.starts_with(&self.wanted.place.workspace) {
+        if path.starts_with(&self.request.place.workspace) {
             return true;
         }
         let is_certificate =
@@ -151,7 +159,7 @@ impl<'a> Planner<'a> {
     /// Shows the certificates in a file, and no key that is among them.
     pub fn show_certificates(&mut self, path: &Path) -> bool {
         const END: &str = "-----END CERTIFICATE-----";
-        if path.starts_with(&self.wanted.place.workspace) {
+        if path.starts_with(&self.request.place.workspace) {
             return true;
         }
         let text = read(path);
@@ -169,12 +177,12 @@ impl<'a> Planner<'a> {
         true
     }
 
-    /// Shows it read-only, whatever it holds.
+    /// Shows `path` read-only, even if it may hold secrets.
     pub fn reveal(&mut self, path: &Path, why: &str) {
         self.reveal_as(path, MountKind::ReadOnly, why);
     }
 
-    /// Both where it lies and by the name `path`, since a link on the way is hidden too.
+    /// Mounts a file both at its real path and at `path`, since a link on the way is hidden too.
     pub fn reveal_as(&mut self, path: &Path, kind: fn(PathBuf) -> MountKind, why: &str) {
         let Ok(target) = path.canonicalize() else { return };
         let is_plain = |path: &&Path| !path.components().any(|part| part == Component::ParentDir);
@@ -234,22 +242,12 @@ impl<'a> Planner<'a> {
     }
 
     pub fn can_write(&self) -> bool {
-        self.wanted.level != SandboxLevel::ReadOnly
+        self.request.level != SandboxLevel::ReadOnly
     }
 }
 
-/// Empty if it is no plain file.
+/// The text of a file, which is empty if it is no plain file.
 pub fn read(path: &Path) -> String {
     let bytes = workspace::read_start(path, limits::SETTINGS).unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut plain, part| {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            part => plain.push(part),
-        }
-        plain
-    })
 }
