@@ -145,7 +145,8 @@ fn words_for_host(command: &Command) -> Result<Option<&'static [&'static str]>> 
     Ok(Some(match command {
         Command::Doctor { repair: false, all: false } => &["doctor"],
         Command::Doctor { repair: false, all: true } => &["doctor", "--all"],
-        Command::Doctor { repair: true, .. } => &["doctor", "--repair"],
+        Command::Doctor { repair: true, all: false } => &["doctor", "--repair"],
+        Command::Doctor { repair: true, all: true } => &["doctor", "--repair", "--all"],
         Command::Config => &["config"],
         Command::Daemon(DaemonCommand::Start) => &["daemon", "start"],
         Command::Daemon(DaemonCommand::Restart) => &["daemon", "restart"],

@@ -345,7 +345,11 @@ fn a_landing_that_is_killed_at_any_moment_is_wholly_before_or_wholly_after() {
     home.ok(&["stop", "work"]);
     let (folder, staging) = (checkout(&home, "work"), home.path("repo/.pilothouse-landing"));
     let (mut moment, mut ends) = (seeded((0..4usize, 0..1000u32, 0..3usize)), [0, 0]);
-    for number in 0..100 {
+    for number in 0..400 {
+        // On a slow machine, more kills come too late, so it takes more of them to see both ends.
+        if number >= 100 && ends.iter().all(|count| *count >= 10) {
+            break;
+        }
         home.shell(&format!("cd {folder}; {}", round(number)));
         let (before, after) = (home.picture("repo"), home.picture(&folder));
         let (head, daemon, (phase, share, victims)) =

@@ -129,3 +129,13 @@ fn removing_a_session_erases_its_text_from_the_database_and_the_index() {
     assert!(!home.list(&["search", "marmoset"]).is_empty());
     assert_eq!((decisions, home.list(&["approval", "log", "s1", "--last", "1000"]).len()), (120, 120));
 }
+
+#[test]
+fn a_secret_that_is_learned_later_is_masked_in_an_agents_search() {
+    let home = Home::new();
+    home.finish(&home.start("script", "early", &format!("SAY: The walrus has {VALUE}")));
+    home.write("repo/.env", format!("DB_PASSWORD={VALUE}\n"));
+    home.finish(&home.start("script", "late", r#"TOOL: session_search {"query": "walrus"}"#));
+    let found = home.last_output("late");
+    assert!(found.contains("walrus has [redacted]") && !found.contains(VALUE), "{found}");
+}

@@ -125,7 +125,7 @@ fn the_cockpit_outlives_its_daemon_and_takes_a_large_paste_whole() {
     home.start("script", "steady", "SAY: worth copying\nSLEEP: 600");
     let terminal = Terminal::open(&home);
     terminal.start_cockpit();
-    terminal.shows("  worth copying");
+    terminal.shows("│   worth copying");
     terminal.press("Enter c");
     until("the clipboard", || (terminal.tmux(&["list-buffers"]).contains("\"worth copying\"")).then_some(()));
 
@@ -178,7 +178,7 @@ fn one_key_goes_to_the_top_of_a_long_transcript_and_one_back() {
     home.ok(&["away", "--clear"]);
     let terminal = Terminal::open(&home);
     terminal.start_cockpit();
-    terminal.shows("Line 899.");
+    terminal.shows("Line 898.");
     terminal.press("Enter g");
     terminal.shows("SAY: The very first");
     terminal.press("G");

@@ -85,6 +85,15 @@ fn what_is_typed_behind_a_split_waits_for_the_new_pane() {
 }
 
 #[test]
+fn a_card_keeps_the_focus_although_an_earlier_desktop_is_pushed_late() {
+    let (mut ui, mut desktop) = desktop((140, 40));
+    ui.press("a");
+    ui.push(Update::Desktop(Box::new(desktop.clone())));
+    arranged(&mut ui, &mut desktop);
+    assert!(ui.app.cx.focused_card().is_some());
+}
+
+#[test]
 fn escape_goes_to_the_pane_at_once() {
     let (mut ui, mut desktop) = desktop((80, 24));
     ui.press("ctrl-b 2");

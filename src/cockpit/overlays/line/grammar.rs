@@ -51,7 +51,8 @@ pub fn parse(line: &str) -> Result<Typed> {
         (
             _,
             (
-                word @ ("daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec" | "completions"),
+                word @ ("daemon" | "events" | "wait" | "config" | "keys" | "launch" | "exec" | "completions"
+                | "ports" | "backup" | "restore" | "manual"),
                 _,
             ),
         ) => Err(anyhow!("`pilothouse {word}` runs only in a shell")),

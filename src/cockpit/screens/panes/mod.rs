@@ -132,7 +132,8 @@ impl Screen for PanesScreen {
         let has_composer = matches!(content, Some(Content::Session { .. }));
         cx.selected.session = content.and_then(Content::session).or(member);
         cx.focus = match cx.focus {
-            Focus::Card if cx.card().is_some() => Focus::Card,
+            // A late push can take the focus back to the pane before, until the daemon has moved it to the card's.
+            Focus::Card if cx.card().is_some() || cx.host().panes.is_arranging() => Focus::Card,
             Focus::Composer if has_composer && !has_moved => Focus::Composer,
             _ => Focus::Transcript,
         };
