@@ -62,8 +62,10 @@ fn copy_and_notifications_pass_a_tmux_with_its_default_settings() {
     far.link_tools(&["tmux"]);
     far.finish(&far.start("script", "work", "SAY: worth copying"));
     let terminal = log_in(&near, "TERM=xterm-256color tmux -f /dev/null -S tmux.sock new pilothouse");
+    terminal.shows("  worth copying");
+    terminal.press("Enter");
     terminal.shows("└ done");
-    terminal.press("Enter k c");
+    terminal.press("k c");
     until("the clipboard", || terminal.tmux(&["list-buffers"]).contains("\"worth copying\"").then_some(()));
     far.start("script", "other", "RUN: touch file");
     let notification = "\x1b]9;Pilothouse: other wants to run touch file";
