@@ -49,6 +49,8 @@ pub struct Emulator {
     pub(super) copied: Option<(String, Instant)>,
     pub(super) copies: u64,
     history: usize,
+    /// The program has written nothing yet.
+    is_blank: bool,
     pub palette: Palette,
     /// Input and answers that are not yet written to the program.
     pub unsent: Vec<u8>,
@@ -87,6 +89,7 @@ impl Emulator {
             copied: None,
             copies: 0,
             history,
+            is_blank: true,
             palette,
             unsent: Vec::new(),
         }
@@ -113,6 +116,11 @@ impl Emulator {
     /// Gives the new size, if it has changed.
     pub fn resize(&mut self, size: Size) -> Option<Size> {
         let size = Some(bounded(size)).filter(|size| *size != self.size())?;
+        // Most terminals get their size just after they open, and a new one costs far less than growing.
+        if self.is_blank && !self.is_scrolled_or_selected() {
+            *self = Self { unsent: std::mem::take(&mut self.unsent), ..Self::new(size, self.history, self.palette) };
+            return Some(size);
+        }
         let (columns, rows) = (usize::from(size.columns), usize::from(size.rows));
         // Growing makes alacritty allocate a thousand spare rows. The inactive screen frees them only when its
         // width changes.
@@ -129,6 +137,7 @@ impl Emulator {
         if self.parser.sync_timeout().sync_timeout().is_some_and(|due| due <= Instant::now()) {
             self.end_update();
         }
+        self.is_blank &= output.is_empty();
         let mut filter = std::mem::take(&mut self.filter);
         filter.pass(output, |piece| match piece {
             Piece::Output(output) => self.parser.advance(&mut self.term, output),
