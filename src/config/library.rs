@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use toml::Spanned;
 
 use super::{Paths, toml_file::TomlFile};
@@ -23,10 +23,15 @@ pub struct Library {
 #[serde(deny_unknown_fields)]
 pub struct Provider {
     pub base_url: String,
-    /// Never optional: without one, an agent would send the provider the user's own login.
+    /// Never optional or empty: without one, an agent would send the provider the user's own login.
+    #[serde(deserialize_with = "key_or_dummy")]
     api_key: String,
     model: Option<String>,
     pub agents: Option<Vec<String>>,
+}
+
+fn key_or_dummy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    String::deserialize(deserializer).map(|key| if key.trim().is_empty() { "none".to_owned() } else { key })
 }
 
 #[derive(Clone, Serialize, Deserialize)]

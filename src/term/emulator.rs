@@ -118,7 +118,10 @@ impl Emulator {
         let size = Some(bounded(size)).filter(|size| *size != self.size())?;
         // Most terminals get their size just after they open, and a new one costs far less than growing.
         if self.is_blank && !self.is_scrolled_or_selected() {
-            *self = Self { unsent: std::mem::take(&mut self.unsent), ..Self::new(size, self.history, self.palette) };
+            *self = Self {
+                unsent: std::mem::take(&mut self.unsent),
+                ..Self::new(size, self.history, self.palette)
+            };
             return Some(size);
         }
         let (columns, rows) = (usize::from(size.columns), usize::from(size.rows));

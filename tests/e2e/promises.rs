@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     fs::File,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -264,8 +265,22 @@ impl Thawed {
         let (old, new) = (home.root.display().to_string(), shown.root.display().to_string());
         home.env.values_mut().for_each(|value| *value = value.replace(&old, &new));
         home.root = shown.root.clone();
+        keep_the_projects_identity(home);
         home.fake_clock(&shown.at);
         Self { real, shown }
+    }
+}
+
+/// Trust belongs to the very folder that was trusted, and unpacking has made another.
+fn keep_the_projects_identity(home: &Home) {
+    let database = rusqlite::Connection::open(home.path("pilothouse/data/pilothouse.db")).unwrap();
+    let facts = home.path("repo").metadata().unwrap();
+    if database.table_exists(None, "projects").unwrap()
+        && let Ok(born) = facts.created()
+    {
+        let born = jiff::Timestamp::try_from(born).unwrap().to_string();
+        let update = "UPDATE projects SET folder = json_replace(folder, '$.inode', ?, '$.born', ?)";
+        assert_eq!(database.execute(update, (facts.ino().cast_signed(), born)).unwrap(), 1);
     }
 }
 

@@ -355,3 +355,20 @@ fn an_agent_of_the_users_own_gets_its_tabs_and_formats_from_its_file() {
         .for_each(|(path, content)| assert_eq!(home.read(path).unwrap().replace("\"own\"", "own"), *content));
     assert!(home.refused(&["profile", "apply", "other", "skill", "mine"]).contains("has no part"));
 }
+
+#[test]
+#[ignore = "needs the real agents: tests/run"]
+fn a_provider_with_an_empty_key_does_not_get_the_users_login() {
+    let mut real = Real::new("claude");
+    real.home.env.remove("ANTHROPIC_API_KEY");
+    let login = json!({"accessToken": "own-login", "refreshToken": "r", "expiresAt": 32_000_000_000_000_u64, "scopes": ["user:inference"]});
+    real.write("home/.claude/.credentials.json", json!({"claudeAiOauth": login}).to_string());
+    real.write(
+        "pilothouse/library.toml",
+        format!("provider.local = {{base_url = '{}', api_key = ''}}", address(&real)),
+    );
+    real.ok(&["profile", "apply", "claude", "provider", "local"]);
+    real.finish(&real.begin("SAY: hi"));
+    let requests = real.requests();
+    assert!(requests.contains("Bearer none") && !requests.contains("own-login"));
+}
