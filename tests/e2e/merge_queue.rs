@@ -394,6 +394,22 @@ fn nothing_is_pushed_that_the_pre_push_hook_refuses() {
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
+fn the_pre_push_hook_sees_the_target_with_its_upstream_and_no_rewrite_of_a_commit_hook() {
+    let home = Home::sandboxed();
+    home.shell("git init -q --bare ../origin; git remote add origin ../origin; git push -qu origin main");
+    home.write("repo/.git/hooks/pre-commit", "#!/bin/sh\necho formatted > notes; git add notes\n");
+    home.write(
+        "repo/.git/hooks/pre-push",
+        "#!/bin/sh\necho \"$(git branch --show-current) $(git diff --name-only '@{push}') $(cat notes)\"; exit 1\n",
+    );
+    home.shell("chmod +x .git/hooks/pre-commit .git/hooks/pre-push");
+    isolated(&home, "work", "echo raw > notes");
+    let refused = land(&home, &["work", "--push"]);
+    assert!(refused.to_string().contains("main notes raw"), "{refused}");
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
 fn landings_that_are_not_pushed_are_taken_back_and_can_land_again() {
     let home = Home::sandboxed();
     let before = (home.shell("git rev-parse HEAD"), home.picture("repo"));

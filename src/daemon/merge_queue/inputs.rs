@@ -101,6 +101,11 @@ impl Inputs {
     }
 
     pub fn checkout(&self) -> Result<Isolated> {
+        ensure!(
+            self.session.isolation.is_some(),
+            "{} works in the project itself, and has no checkout",
+            self.session.name
+        );
         let found = Isolated::present(&self.server.paths.checkouts, &self.session.workspace);
         let checkout = found.with_context(|| {
             format!("{} has no checkout now: it has not begun, or was cleaned up", self.session.name)

@@ -19,7 +19,9 @@ const FIRST_CODE: i32 = 100;
 
 #[derive(Clone)]
 pub enum Run {
-    Hooks,
+    CommitHooks,
+    /// It has a clone of its own, since a commit hook may rewrite files.
+    PushHook,
     /// `kept` are the check's scripts that run as the target has them.
     Check {
         commit: String,
@@ -56,7 +58,9 @@ impl Script {
 /// In the order in which they are made. It blocks.
 pub fn all(prepared: &Prepared, git: &Git) -> Vec<Run> {
     let Prepared { gate, entry, candidate: Candidate { base, commits, .. }, .. } = prepared;
-    let mut runs = Vec::from_iter((!gate.hooks.is_empty()).then_some(Run::Hooks));
+    let mut runs = Vec::new();
+    runs.extend(gate.hooks.iter().any(|hook| *hook != hooks::PRE_PUSH).then_some(Run::CommitHooks));
+    runs.extend(gate.hooks.contains(&hooks::PRE_PUSH).then_some(Run::PushHook));
     // The last is the likeliest to fail.
     for commit in commits.iter().rev().filter(|_| gate.check.is_some()) {
         let is_allowed = |path: &Path| {
@@ -79,13 +83,14 @@ impl Run {
         let Prepared { inputs, gate, candidate, .. } = prepared;
         let (project, mut script) = (inputs.project(), Script::default());
         let commit = if let Self::Check { commit, .. } = self { commit } else { &candidate.result };
-        let scratch = Scratch::new(inputs, git, gate, commit, matches!(self, Self::Hooks))?;
+        let scratch = Scratch::new(inputs, git, gate, commit, !matches!(self, Self::Check { .. }))?;
         let update = commands::implied_update(&project, scratch.path());
         for command in gate.setup.iter().chain(&update) {
             script.add(RedKind::Check, format!("the set-up `{}`", text::one_line(command, 60)), command);
         }
         match self {
-            Self::Hooks => add_hooks(prepared, git, &scratch, &mut script)?,
+            Self::CommitHooks => add_commit_hooks(prepared, git, &scratch, &mut script)?,
+            Self::PushHook => add_push_hook(prepared, git, &scratch, &mut script)?,
             Self::Check { kept, .. } => {
                 // One that git does not track, and that is no installed package, is only in the user's own folder.
                 let is_only_mine = |path: &&PathBuf| {
@@ -127,16 +132,23 @@ impl Run {
     }
 }
 
-/// The hooks see all of the work as staged on its base, as they would before one commit of it.
-fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Script) -> Result<()> {
-    let Prepared { inputs, entry, work, gate, candidate: Candidate { base, result, files, .. }, .. } =
-        prepared;
-    let (project, mut staging) = (inputs.project(), format!("git reset -q --soft {base} || exit"));
-    for path in hooks::own_files(git, &project, files)? {
+/// Puts the user's own hook files into the clone, and gives the script that stages them.
+fn restore_hook_files(prepared: &Prepared, git: &Git, scratch: &Scratch) -> Result<String> {
+    let project = prepared.inputs.project();
+    let mut staging = String::new();
+    for path in hooks::own_files(git, &project, &prepared.candidate.files)? {
         hooks::restore(&project, scratch.path(), &path)?;
-        staging += &format!("\ngit --literal-pathspecs add -A -- {} 2>/dev/null", quote(path));
+        staging += &format!("git --literal-pathspecs add -A -- {} 2>/dev/null\n", quote(path));
     }
-    script.add(RedKind::Hook, "staging it for your hooks", staging + "\ntrue");
+    Ok(staging)
+}
+
+/// The hooks see all of the work as staged on its base, as they would before one commit of it.
+fn add_commit_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Script) -> Result<()> {
+    let Prepared { entry, work, gate, candidate: Candidate { base, result, .. }, .. } = prepared;
+    let staging = restore_hook_files(prepared, git, scratch)?;
+    let staging = format!("git reset -q --soft {base} || exit\n{staging}true");
+    script.add(RedKind::Hook, "staging it for your hooks", staging);
     let has_merge_commit = entry.options.how == Landing::Merge && *result != work.commit;
     let name = |hook: &str| format!("your {hook} hook");
     if gate.hooks.contains(&hooks::PRE_MERGE_COMMIT) && has_merge_commit {
@@ -155,31 +167,37 @@ fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Scr
         );
         script.add(RedKind::Message, name(hooks::COMMIT_MSG), each);
     }
-    if gate.hooks.contains(&hooks::PRE_PUSH) {
-        script.add(RedKind::Hook, name(hooks::PRE_PUSH), pre_push(prepared, git, scratch)?);
-    }
     Ok(())
 }
 
 /// Runs the hook as the push would, whose own git runs none. `git hook run` passes on no input before git 2.40.
-fn pre_push(prepared: &Prepared, git: &Git, scratch: &Scratch) -> Result<String> {
+fn add_push_hook(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Script) -> Result<()> {
     let Prepared { inputs, entry, work, candidate: Candidate { result, .. }, .. } = prepared;
     let (remote, branch) = match work.onto.clone().filter(|_| entry.options.how.moves_target()) {
         Some(onto) => (target::remote_of(git, &onto), onto),
         None => ("origin".to_owned(), inputs.checkout()?.isolation.branch),
     };
     let known = git.commit(&format!("refs/remotes/{remote}/{branch}"));
-    let known = known.unwrap_or_else(|| "0".repeat(result.len()));
+    // Many hooks ignore their input, and go by HEAD and its upstream.
+    let clone = git.within(scratch.path());
+    let name = format!("refs/heads/{branch}");
+    clone.text(&["update-ref", &name, result])?;
+    clone.text(&["symbolic-ref", "HEAD", &name])?;
+    if known.is_some() {
+        clone.text(&["config", "--", &format!("branch.{branch}.remote"), &remote])?;
+        clone.text(&["config", "--", &format!("branch.{branch}.merge"), &name])?;
+    }
     // The clone's address has no login in it.
-    let address = git.within(scratch.path()).text(&["remote", "get-url", "--push", "--", &remote]);
-    let line = format!("refs/heads/{branch} {result} refs/heads/{branch} {known}");
+    let address = clone.text(&["remote", "get-url", "--push", "--", &remote]);
+    let line = format!("{name} {result} {name} {}", known.unwrap_or_else(|| "0".repeat(result.len())));
     // The push uploads LFS files itself, outside the sandbox.
-    Ok(format!(
-        "git reset -q --soft {result} && git update-ref {} {result} && \
-         echo {} | GIT_LFS_SKIP_PUSH=1 \"$(git rev-parse --path-format=absolute --git-path hooks)/pre-push\" {} {}",
-        quote(format!("refs/heads/{branch}")),
+    let command = format!(
+        "{}echo {} | GIT_LFS_SKIP_PUSH=1 \"$(git rev-parse --path-format=absolute --git-path hooks)/pre-push\" {} {}",
+        restore_hook_files(prepared, git, scratch)?,
         quote(line),
         quote(&remote),
         quote(address.as_ref().unwrap_or(&remote)),
-    ))
+    );
+    script.add(RedKind::Hook, "your pre-push hook", command);
+    Ok(())
 }
