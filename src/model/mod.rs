@@ -21,6 +21,7 @@ mod loss;
 #[cfg(test)]
 pub mod mangle;
 mod memory;
+mod mutex;
 mod network;
 mod pattern;
 mod problem;
@@ -76,6 +77,7 @@ pub use memory::{
     Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
     Fingerprint, Link, Statement,
 };
+pub use mutex::lock;
 pub use network::{
     AddressScope, Connection, Destination, Expected, HostPattern, LOCALHOST, NetworkMode, Port,
     canonical_host,

@@ -1,18 +1,9 @@
 //! bubblewrap: whether it works here, and starting it. Only flags of version 0.6.1 are used.
 
-use std::{
-    ffi::OsString,
-    fs::File,
-    io::{self, PipeWriter, Read, Write},
-    net::Ipv4Addr,
-    os::{
+use std::{ffi::OsString, fs::File, io::{self, PipeWriter, Read, Write}, net::Ipv4Addr, os::{
         fd::{AsRawFd, RawFd},
         unix::process::CommandExt,
-    },
-    path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-    sync::{Mutex, PoisonError},
-};
+    }, path::{Path, PathBuf}, process::{Child, Command, Stdio}, sync::Mutex};
 
 use anyhow::{Context, Result, bail};
 use nix::{
@@ -26,7 +17,7 @@ use super::{
     ENTER, OWN_BINARY_INSIDE, Spec, Start, Streams,
     network::{Namespace, seccomp},
 };
-use crate::model::{Environment, text};
+use crate::model::{Environment, text, lock};
 
 /// The flags of every sandbox. Its network namespace is joined before bwrap starts. Root would keep its
 /// capabilities unless they were dropped.
@@ -60,7 +51,7 @@ pub fn find(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
     static WORKING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let bwrap = find_program("bwrap", shell, workspace)
         .context("bwrap is not installed. Install the package bubblewrap")?;
-    let mut working = WORKING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut working = lock(&WORKING);
     if !working.contains(&bwrap) {
         probe(&bwrap)?;
         working.push(bwrap.clone());

@@ -1,12 +1,6 @@
 //! Who descends from whom, as `/proc` tells it, and a reaper's own short-lived children.
 
-use std::{
-    collections::HashMap,
-    os::{fd::AsFd, unix::process::CommandExt},
-    process::{Child, Command},
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, os::{fd::AsFd, unix::process::CommandExt}, process::{Child, Command}, sync::{Mutex, MutexGuard}, time::{Duration, Instant}};
 
 use nix::{
     poll::{PollFd, PollFlags, poll},
@@ -14,10 +8,12 @@ use nix::{
     unistd::Pid,
 };
 
+use crate::model::lock;
+
 /// Held while a child is waited for, since a reaper collects whatever has ended.
 pub fn own_children() -> MutexGuard<'static, ()> {
     static WAITING: Mutex<()> = Mutex::new(());
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WAITING)
 }
 
 pub fn limit_time(command: &mut Command, seconds: u32) {

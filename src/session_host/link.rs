@@ -1,9 +1,6 @@
 //! The daemon's end of its connection to one session host. Dropping it ends nothing.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::{Arc, Mutex, MutexGuard}};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::{sys::wait::waitpid, unistd::Pid};
@@ -21,12 +18,7 @@ use super::{
     },
     spawn,
 };
-use crate::{
-    config::Paths,
-    model::{ProgramStatus, Screen},
-    protocol::{Line, LineReader, encode},
-    sandbox::{self, control::Message},
-};
+use crate::{config::Paths, model::{ProgramStatus, Screen, lock}, protocol::{Line, LineReader, encode}, sandbox::{self, control::Message}};
 
 const GONE: &str = "its session host has gone";
 /// Pieces of a side command's output that wait to be shown. More are dropped.
@@ -168,7 +160,7 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.state)
     }
 
     fn send(&self, frame: ToHost) {

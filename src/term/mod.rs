@@ -9,16 +9,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fs::File,
-    io::{self, Read, Write},
-    os::fd::{AsFd, AsRawFd, OwnedFd},
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::{Duration, Instant},
-};
+use std::{fs::File, io::{self, Read, Write}, os::fd::{AsFd, AsRawFd, OwnedFd}, sync::{Arc, Mutex, MutexGuard, atomic::{AtomicU64, Ordering::Relaxed}}, time::{Duration, Instant}};
 
 use anyhow::{Result, ensure};
 use nix::{
@@ -31,7 +22,7 @@ use nix::{
 use tokio::sync::watch;
 
 use self::emulator::Emulator;
-use crate::model::{Palette, ProgramStatus, Screen, Size, TerminalInput, limits};
+use crate::model::{Palette, ProgramStatus, Screen, Size, TerminalInput, limits, lock};
 
 /// What programs in a terminal are told that it is. Every system knows this name.
 pub const VARIABLES: [(&str, &str); 3] =
@@ -161,7 +152,7 @@ impl Terminal {
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, Emulator> {
-        self.emulator.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.emulator)
     }
 
     #[expect(unsafe_code, reason = "only an ioctl sets a terminal's size")]

@@ -16,22 +16,7 @@ use super::{
     commands::{self, ChatCommand},
     message_text, reach,
 };
-use crate::{
-    config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
-    daemon::{
-        context::ServerContext,
-        settings::{lock, opening, opening::Opening},
-    },
-    gateway::Adapter,
-    model::{
-        Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId,
-        chat::{Inbound, InboundKind},
-        limits,
-    },
-    profile::Profile,
-    protocol::{NewSession, Reply, ThreadRecord},
-    workspace::Place,
-};
+use crate::{config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home}, daemon::{context::ServerContext, settings::{opening, opening::Opening}}, gateway::Adapter, model::{Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId, chat::{Inbound, InboundKind}, limits, lock}, profile::Profile, protocol::{NewSession, Reply, ThreadRecord}, workspace::Place};
 
 /// Bounds the memory, since each thread may hold the files of one message.
 const THREADS_AT_ONCE: usize = 8;

@@ -14,16 +14,7 @@ use tokio::{
 };
 
 use super::{ChannelState, Status, message_text::defuse, pause_after, receiver::context_of, uploads};
-use crate::{
-    daemon::{context::ServerContext, settings::lock},
-    gateway::{Adapter, Earlier, Fault, TRANSFER},
-    model::{
-        chat::{ChatThread, OutboundMessage},
-        text,
-    },
-    protocol::Health,
-    store::{ChatWrite, Write},
-};
+use crate::{daemon::context::ServerContext, gateway::{Adapter, Earlier, Fault, TRANSFER}, model::{chat::{ChatThread, OutboundMessage}, text, lock}, protocol::Health, store::{ChatWrite, Write}};
 
 /// A held thread is tried again after this, if its user has not written by then.
 const HOLD: Duration = Duration::from_secs(3600);

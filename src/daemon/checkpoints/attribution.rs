@@ -2,19 +2,12 @@
 //!
 //! Linux does not tell who has written a file, so each session weighs its own calls against everyone else's.
 
-use std::{
-    ops::Bound,
-    path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{ops::Bound, path::Path, sync::{Arc, Mutex, MutexGuard}};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{
-    model::{SessionId, TurnCheckpoints, limits, text},
-    policy::Footprint,
-};
+use crate::{model::{SessionId, TurnCheckpoints, limits, text, lock}, policy::Footprint};
 
 /// A file's timestamp can lag the clock by up to this.
 const SLACK: SignedDuration = SignedDuration::from_millis(20);
@@ -46,7 +39,7 @@ struct Log {
 }
 
 fn log() -> MutexGuard<'static, Log> {
-    LOG.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LOG)
 }
 
 /// How well a call explains a change.

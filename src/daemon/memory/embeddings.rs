@@ -8,11 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::MemoryService;
-use crate::{
-    config::memory::{Embeddings, MemorySettings},
-    daemon::settings::lock,
-    memory::{Embedder, Meaning},
-};
+use crate::{config::memory::{Embeddings, MemorySettings}, memory::{Embedder, Meaning}, model::lock};
 
 /// How long a recall waits for new entries to be embedded, and then for its own query.
 #[derive(Clone, Copy)]

@@ -1,23 +1,16 @@
 //! The terminals as clients reach them: input goes straight to their session hosts, and each client gets the rows that have changed.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
-};
+use std::{collections::HashMap, sync::{Arc, Mutex, MutexGuard, Weak}};
 
 use anyhow::{Context as _, Result};
 use futures_util::future::{select_all, try_join_all};
 use tokio::sync::watch;
 
 use super::{Responder, Subscription};
-use crate::{
-    model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size},
-    protocol::{Reply, TerminalOp},
-    session_host::{
+use crate::{model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size, lock}, protocol::{Reply, TerminalOp}, session_host::{
         Link, Mirror,
         protocol::{Request, TerminalOrder},
-    },
-};
+    }};
 
 #[derive(Clone, Default)]
 pub struct Terminals(Arc<Mutex<Shared>>);
@@ -38,7 +31,7 @@ pub struct Viewer {
 
 impl Terminals {
     fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn palette(&self) -> Palette {

@@ -6,20 +6,13 @@ pub mod project;
 mod rules;
 mod start_point;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{path::{Path, PathBuf}, sync::{Arc, Mutex}};
 
 use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 pub use self::rules::RuleSet;
-use crate::{
-    config::{Config, Paths, ProfileEntry, rules::RuleFile},
-    model::{Rule, Scope},
-    workspace::Place,
-};
+use crate::{config::{Config, Paths, ProfileEntry, rules::RuleFile}, model::{Rule, Scope, lock}, workspace::Place};
 
 #[derive(Clone)]
 pub struct Settings {
@@ -36,10 +29,6 @@ pub struct Latest {
     /// The profiles that could be read without a mistake.
     pub profiles: Arc<Vec<ProfileEntry>>,
     pub rules: Arc<RuleSet>,
-}
-
-pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Settings {

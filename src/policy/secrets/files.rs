@@ -1,18 +1,9 @@
 //! Finds the files that hold secrets, by their names, and reads the values in them.
 
-use std::{
-    collections::HashMap,
-    ffi::OsString,
-    fs::File,
-    io::Read,
-    os::unix::fs::{MetadataExt, OpenOptionsExt},
-    path::{Path, PathBuf},
-    sync::{Arc, LazyLock, Mutex, PoisonError},
-    time::{Duration, SystemTime},
-};
+use std::{collections::HashMap, ffi::OsString, fs::File, io::Read, os::unix::fs::{MetadataExt, OpenOptionsExt}, path::{Path, PathBuf}, sync::{Arc, LazyLock, Mutex}, time::{Duration, SystemTime}};
 
 use super::{has_credential, values};
-use crate::{config::knowledge::ListName, model::limits, policy::Classifier};
+use crate::{config::knowledge::ListName, model::{limits, lock}, policy::Classifier};
 
 /// A folder can change again within the tick of its timestamp, so one that has just changed is listed anew.
 const SETTLED: Duration = Duration::from_secs(2);
@@ -31,7 +22,7 @@ pub struct SecretFiles(Mutex<HashMap<PathBuf, Listing>>);
 impl SecretFiles {
     pub fn of(workspace: &Path) -> Arc<Self> {
         static ALL: LazyLock<Mutex<HashMap<PathBuf, Arc<SecretFiles>>>> = LazyLock::new(Mutex::default);
-        let mut all = ALL.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&ALL);
         // An unused entry stays until another workspace is asked for, since a session's agent starts later.
         all.retain(|other, known| other == workspace || Arc::strong_count(known) > 1);
         all.entry(workspace.to_owned()).or_default().clone()
@@ -83,7 +74,7 @@ impl Classifier {
         if below.any(|folder| self.knowledge.holds(ListName::Rebuildable, &self.short(folder))) {
             return Some(Vec::new());
         }
-        let mut known = self.secret_files.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.secret_files.0);
         let mut entries_left = if is_own { limits::WORKSPACE_ENTRIES } else { limits::GLOB_ENTRIES };
         let mut found = Vec::new();
         let mut unread = vec![root.to_owned()];

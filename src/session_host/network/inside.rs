@@ -12,8 +12,7 @@ use anyhow::{Context, Result};
 use rustix::net::{SocketAddrUnix, bind, listen};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket, UnixListener};
 
-use super::lock;
-use crate::sandbox::network::{Listeners, Namespace, NetworkSpec, STAND_INS, SocketKind, seccomp};
+use crate::{sandbox::network::{Listeners, Namespace, NetworkSpec, STAND_INS, SocketKind, seccomp}, model::lock};
 
 /// No program in a sandbox can listen below 1024, so the router is in no program's way.
 pub const ROUTER_PORT: u16 = 1;

@@ -13,10 +13,7 @@ mod proxy;
 mod stream;
 mod verdicts;
 
-use std::{
-    path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{path::Path, sync::{Arc, Mutex}};
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;
@@ -47,10 +44,6 @@ struct Shared {
 pub struct Router {
     shared: Arc<Shared>,
     _tasks: JoinSet<()>,
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Router {

@@ -4,11 +4,7 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::lock;
-use crate::{
-    model::limits,
-    session_host::protocol::{ConnectionRequest, NetworkNews, Verdict},
-};
+use crate::{model::{limits, lock}, session_host::protocol::{ConnectionRequest, NetworkNews, Verdict}};
 
 pub struct Verdicts {
     waiting: Mutex<Waiting>,

@@ -15,14 +15,7 @@ mod sources;
 mod tests;
 mod tree;
 
-use std::{
-    collections::{HashSet, VecDeque},
-    fs,
-    io::BufWriter,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
-    time::{Duration, Instant},
-};
+use std::{collections::{HashSet, VecDeque}, fs, io::BufWriter, path::{Path, PathBuf}, sync::{Arc, Mutex, MutexGuard, Weak}, time::{Duration, Instant}};
 
 use anyhow::{Context, Result, ensure};
 pub use coverage::Coverage;
@@ -39,10 +32,7 @@ use self::{
     sources::Sources, tree::Kind,
 };
 use super::refs::{self, History, Refs};
-use crate::{
-    config::knowledge::Knowledge,
-    model::{Checkpoint, limits},
-};
+use crate::{config::knowledge::Knowledge, model::{Checkpoint, limits, lock}};
 
 /// Holds the last checkpoint with its listing. An older one would do, only more slowly.
 const LATEST: &str = "listing";
@@ -171,7 +161,7 @@ pub fn torn(git: &Path, stores: &Path, drops: bool) -> Result<Vec<String>> {
 /// Lets a store follow its workspace to a new path, unless one is there already.
 pub fn relocate(stores: &Path, old: &Path, new: &Path) -> Result<()> {
     let (from, to) = (folder(stores, old), folder(stores, new));
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = lock(&OPEN);
     if from.exists() && !to.exists() {
         open.retain(|store| store.upgrade().is_some_and(|store| store.folder != from));
         fs::rename(from, &to)?;
@@ -192,7 +182,7 @@ impl Store {
     pub fn open(setup: Setup) -> Result<Arc<Self>> {
         let Setup { git, stores, workspace, global_ignore, own_folders, placeholders, lists } = setup;
         let folder = folder(&stores, &workspace);
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&OPEN);
         open.retain(|store| store.strong_count() > 0);
         if let Some(store) = open.iter().filter_map(Weak::upgrade).find(|store| store.folder == folder) {
             return Ok(store);
@@ -231,7 +221,7 @@ impl Store {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// A snapshot under the ignore rules as they are now.

@@ -2,25 +2,15 @@
 //!
 //! The store has no refs, so no damaged checkpoint can stop git from working on the others.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    fs::{self, File},
-    io::{self, Write},
-    path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::SystemTime,
-};
+use std::{collections::{BTreeMap, BTreeSet, HashMap, HashSet}, fs::{self, File}, io::{self, Write}, path::{Path, PathBuf}, sync::{Mutex, MutexGuard}, time::SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
 use super::tree::{self, Changes, Entry};
-use crate::{
-    model::Checkpoint,
-    workspace::{
+use crate::{model::{Checkpoint, lock}, workspace::{
         self,
         git::{self, Git},
-    },
-};
+    }};
 
 /// Lists the files of objects that are known to be sound.
 const SOUND: &str = "sound";
@@ -78,7 +68,7 @@ impl Objects {
     }
 
     fn sound(&self) -> MutexGuard<'_, Files> {
-        self.sound.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.sound)
     }
 
     fn files(&self) -> Files {

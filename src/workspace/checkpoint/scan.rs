@@ -23,11 +23,7 @@ use super::{
     restore::STAGING,
     sources::Sources,
 };
-use crate::{
-    config::knowledge::{Knowledge, ListName},
-    model::{limits, text},
-    workspace::{checkout, git},
-};
+use crate::{config::knowledge::{Knowledge, ListName}, model::{limits, text, lock}, workspace::{checkout, git}};
 
 /// Of one folder, ignored or not.
 const MOST_ENTRIES: usize = 5 * limits::CHECKPOINTED_FILES;
@@ -141,7 +137,7 @@ impl Scanner {
 
 impl Scan<'_> {
     fn found(&self) -> MutexGuard<'_, Found> {
-        self.found.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.found)
     }
 
     fn folder(&self, folder: &Path, mut above: Above) -> Vec<(OsString, Vec<(OsString, Facts)>)> {

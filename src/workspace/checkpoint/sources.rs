@@ -1,24 +1,15 @@
 //! Reads the files that say what is ignored and what is tracked, and again only when they change.
 
-use std::{
-    collections::HashMap,
-    fs::Metadata,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, fs::Metadata, os::unix::ffi::OsStrExt, path::{Path, PathBuf}, sync::{Arc, Mutex}};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jiff::Timestamp;
 
 use super::listing::Facts;
-use crate::{
-    model::limits,
-    workspace::{
+use crate::{model::{limits, lock}, workspace::{
         git::{self, Git, common_folder},
         read_start,
-    },
-};
+    }};
 
 /// The paths in a repository's index, in its order.
 #[derive(Default)]
@@ -44,13 +35,12 @@ fn remember<T>(
     work: impl FnOnce() -> Option<T>,
 ) -> Option<Arc<T>> {
     let facts = Facts::of(&file.metadata().ok().filter(Metadata::is_file)?, Timestamp::now(), 0)?;
-    let lock = || memo.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, known)) = lock().get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
+    if let Some((_, known)) = lock(memo).get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
     {
         return Some(known.clone());
     }
     let result = Arc::new(work()?);
-    lock().insert(key, (facts, result.clone()));
+    lock(memo).insert(key, (facts, result.clone()));
     Some(result)
 }
 

@@ -17,18 +17,10 @@ use super::{
     piece::{Piece, Target},
     sources::Source,
 };
-use crate::{
-    agent::{
+use crate::{agent::{
         Output, Report,
         transcript::{Known, Skipped, Transcript},
-    },
-    config::{Config, ProfileEntry},
-    daemon::{context::ServerContext, settings, settings::opening},
-    model::{Environment, EventBody, SessionId, limits},
-    protocol::NewSession,
-    store::KnownThread,
-    workspace::Place,
-};
+    }, config::{Config, ProfileEntry}, daemon::{context::ServerContext, settings::opening}, model::{Environment, EventBody, SessionId, limits, lock}, protocol::NewSession, store::KnownThread, workspace::Place};
 
 const MOST_PROBLEMS: usize = 20;
 /// The value of `taken` for a conversation that ran here, of which the log has everything.
@@ -223,7 +215,7 @@ impl Job {
         };
         let last = self.last.clone();
         self.runtime.block_on(self.server.tell(move |cx| {
-            let mut last = settings::lock(&last);
+            let mut last = lock(&last);
             *last = piece::take(cx, piece, *last);
         }))
     }
