@@ -9,7 +9,7 @@ use super::{
     print::{self, Printer},
     stdin,
 };
-use crate::command::address;
+use crate::{command::address, model::text};
 
 const USAGE: u8 = 2;
 
@@ -62,7 +62,7 @@ struct Step {
 }
 
 fn parse(script: &str) -> Result<Vec<Step>> {
-    let script = script.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let script = text::without_bom_and_crlf(&script);
     let step = |(start, text): (usize, String)| {
         let line = 1 + memchr::memchr_iter(b'\n', &script.as_bytes()[..start]).count();
         Ok(Step {

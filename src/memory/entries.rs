@@ -6,14 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::terms;
-use crate::{
-    model::{
-        Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits,
-    },
-    policy::secrets,
-    protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
-    store::memory::{DocumentId, IndexData, MemoryDb},
-};
+use crate::{model::{Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits, text}, policy::secrets, protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision}, store::memory::{DocumentId, IndexData, MemoryDb}};
 
 /// Who writes, and from where.
 #[derive(Clone, Copy)]
@@ -56,7 +49,7 @@ fn identity(entry: &Entry, repeat: u32) -> Fingerprint {
 
 pub(super) fn clean(text: &str) -> Result<String> {
     limits::check_entry(text)?;
-    Ok(secrets::redact(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim()))
+    Ok(secrets::redact(text::without_bom_and_crlf(text).trim()))
 }
 
 #[derive(Clone, Copy)]

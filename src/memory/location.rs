@@ -8,10 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use crate::{
-    config::{Paths, replace_file},
-    model::{Fingerprint, limits},
-};
+use crate::{config::{Paths, replace_file}, model::{Fingerprint, limits, text}};
 
 const USER: &str = "USER.md";
 const SOUL: &str = "SOUL.md";
@@ -116,5 +113,5 @@ impl Location {
 /// Decodes a file, without its byte-order mark and with `\n` for every line ending.
 pub(super) fn plain(bytes: &[u8]) -> Result<String> {
     let text = str::from_utf8(bytes).context("it is not UTF-8 text")?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(text::without_bom_and_crlf(&text))
 }

@@ -26,6 +26,11 @@ impl Usage {
         self.context_size = more.context_size.or(self.context_size);
     }
 
+    /// For a total, in which the fill of one conversation's context means nothing.
+    pub fn without_context(self) -> Self {
+        Self { context_used: None, context_size: None, ..self }
+    }
+
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }

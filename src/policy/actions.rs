@@ -12,10 +12,7 @@ use super::{
     shell,
     value::Value,
 };
-use crate::{
-    config::{expand_home, knowledge::ListName},
-    model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits},
-};
+use crate::{config::{expand_home, knowledge::ListName, without_dots}, model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits}};
 
 /// A plain HTTP address. It has no user name and no backslash, on which parsers of addresses disagree.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
@@ -92,7 +89,7 @@ impl Classifier {
         }
         // An agent may fold `..` before it follows links, or after.
         let path = self.context.cwd.join(path);
-        let mut ways = vec![super::disk::folded(&path), path];
+        let mut ways = vec![without_dots(&path), path];
         ways.dedup();
         let judge = |path: &std::path::PathBuf| {
             self.judge_path(&path.to_string_lossy().into(), access, &mut { limits::GLOB_ENTRIES })

@@ -7,11 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::disk;
-use crate::{
-    config::sandbox::SandboxDefaults,
-    model::{Destination, GrantOffer, MountPlan, Need, Sight},
-};
+use crate::{config::{sandbox::SandboxDefaults, without_dots}, model::{Destination, GrantOffer, MountPlan, Need, Sight}};
 
 /// What a sandbox shows.
 #[derive(Clone, Serialize, Deserialize)]
@@ -79,7 +75,7 @@ impl Confinement {
             return true;
         }
         let written = address.trim_start_matches("file://").trim_start_matches("../");
-        let path = disk::folded(&workspace.join(address.trim_start_matches("file://")));
+        let path = without_dots(&workspace.join(address.trim_start_matches("file://")));
         !written.contains("..")
             && !written.contains('%')
             && path.canonicalize().is_ok_and(|real| real == path)

@@ -1,24 +1,12 @@
 //! The few questions that the classifier puts to the file system.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::value::{NAME, Value, is_stand_in};
 use crate::model::limits;
 
 /// The most links in one path, as many as the kernel follows.
 const MOST_LINKS: usize = 40;
-
-/// `path` with `.` and `..` folded, as `cd` does it.
-pub fn folded(path: &Path) -> PathBuf {
-    let mut folded = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(folded.pop()),
-            part => folded.push(part),
-        }
-    }
-    folded
-}
 
 /// Where an absolute path leads, as far as it exists. None if its links never end. `plain` is a
 /// folder that is known to have no link in its own path.

@@ -7,10 +7,7 @@ use super::{
     finding::{Finding, Target},
     value::{NAME, Value, is_stand_in},
 };
-use crate::{
-    config::{knowledge::ListName, shorten_home},
-    model::{Class, Sight},
-};
+use crate::{config::{knowledge::ListName, shorten_home, without_dots}, model::{Class, Sight}};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -143,7 +140,7 @@ impl Classifier {
     /// `path` is absolute. The first finding is about the path as it is spelled; any others are
     /// about where its links and globs lead.
     pub(super) fn judge_path(&self, path: &Value, access: Access, entries: &mut usize) -> Vec<Finding> {
-        let spelled = disk::folded(Path::new(&**path));
+        let spelled = without_dots(Path::new(&**path));
         if path.is_unknown() {
             return vec![Finding::risky(format!("{} a path that is not known until it runs", access.verb()))];
         }
@@ -171,10 +168,10 @@ impl Classifier {
                 Some(real) => {
                     let is_searched = access == Access::Search
                         && self.zone(&real) == Zone::Workspace
-                        && real == disk::folded(&path);
+                        && real == without_dots(&path);
                     let mut finding =
                         self.judge_place(&real, if is_searched { Access::Look } else { access });
-                    if real != disk::folded(&path) {
+                    if real != without_dots(&path) {
                         finding.concern.reason += " (through a link)";
                     }
                     findings.push(finding);

@@ -58,7 +58,7 @@ impl Budgets {
     pub fn spend(&mut self, session: &Session, usage: Usage, now: Timestamp, journal: &mut Journal) {
         self.turn_day(now, journal);
         for mut budget in Vec::from_iter(self.of(session).cloned()) {
-            budget.spent.add(Usage { context_used: None, context_size: None, ..usage });
+            budget.spent.add(usage.without_context());
             self.save(budget, journal);
         }
     }
@@ -91,7 +91,7 @@ pub fn begin<'a>(
 ) -> Budget {
     let mut spent = Usage::default();
     for session in sessions.filter(|session| counts_towards(session, scope)) {
-        spent.add(Usage { context_used: None, context_size: None, ..session.usage });
+        spent.add(session.usage.without_context());
     }
     Budget { scope, allowance, spent, reached: false, zone: Zone::default(), resets_at: None }
 }

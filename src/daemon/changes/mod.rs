@@ -125,11 +125,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         ChangeOp::Unview { path } => review::unview(files, path),
         ChangeOp::Comment { path, place, text } => review::comment(files, path, place, text),
         ChangeOp::Undo { undo_kind, extent, options, is_real } => {
-            ensure!(
-                !options.conversation || !cx.runs.is_attended(id),
-                "{} is in its own interface; hand it back first",
-                files.session.name
-            );
+            if options.conversation { cx.runs.ensure_supervised(&files.session)?; }
             let (memory, config) = (cx.memory.clone(), cx.settings.config.clone());
             let agent_shell = cx.sessions.shell(id).unwrap_or_else(|| Arc::new(files.shell.clone()));
             let request = undo::Request { undo_kind, extent, options, is_real, config, agent_shell };

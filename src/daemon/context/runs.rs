@@ -6,21 +6,15 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::{mpsc, watch};
 
 use super::{Renewal, Run, Turn, turn_stats::TurnStats};
-use crate::{
-    agent::Order,
-    daemon::{
+use crate::{agent::Order, daemon::{
         journal::{Journal, Origin},
         runner,
         runner::{Beginning, NetworkSource, News, NewsSender, RunnerIo, launch::Launch},
-    },
-    model::{Attachment, SessionId, TaskId, TurnId},
-    session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival},
-    store::{Db, Write},
-};
+    }, model::{Attachment, SessionId, TaskId, TurnId, Session}, session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival}, store::{Db, Write}};
 
 /// Only a session host that hangs takes this long to quit.
 const DEPARTURE: Duration = Duration::from_secs(5);
@@ -128,6 +122,12 @@ impl Runs {
 
     pub fn is_attended(&self, session: SessionId) -> bool {
         self.get(session).is_some_and(|run| run.is_attended)
+    }
+
+    /// Refuses a session that the user has taken over.
+    pub fn ensure_supervised(&self, session: &Session) -> Result<()> {
+        ensure!(!self.is_attended(session.id), "{} is in its own interface; hand it back first", session.name);
+        Ok(())
     }
 
     /// The session's runner gets the order after the commit.

@@ -54,7 +54,7 @@ impl TurnStats {
     pub fn observe(&mut self, body: &EventBody) {
         match body {
             EventBody::Usage(usage) => {
-                self.usage.add(Usage { context_used: None, context_size: None, ..*usage });
+                self.usage.add(usage.without_context());
                 self.unbilled = 0;
             }
             EventBody::FileChange { note: Some(_), .. } => self.changed_files = true,

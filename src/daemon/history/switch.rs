@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::{
     daemon::{
@@ -91,7 +91,7 @@ pub(super) fn carry_out(cx: &mut Context, plan: &mut Plan, by: Actor) -> Result<
         );
         fork
     } else {
-        ensure!(!cx.runs.is_attended(old.id), "{} is in its own interface; hand it back first", old.name);
+        cx.runs.ensure_supervised(&old)?;
         if cx.runs.get(old.id).is_some() {
             cx.vacate(old.id, Outcome::Interrupted(None));
             return Ok(Handled::Wait(Wait::Exit(old.id)));

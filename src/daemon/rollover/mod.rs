@@ -68,7 +68,7 @@ fn queue_task(
     }
     let (session, since) = (cx.sessions.get(id)?, cx.journal.last_seq());
     ensure!(session.thread.is_some() || session.state.is_busy(), "{} has no conversation yet", session.name);
-    ensure!(!cx.runs.is_attended(id), "{} is in its own interface; hand it back first", session.name);
+    cx.runs.ensure_supervised(session)?;
     let task = queue(cx)?;
     sessions::release(cx, id, Arc::new(shell.clone()))?;
     tasks::submitted(cx, id, Some(task), since)

@@ -8,6 +8,11 @@ pub use figures::{age, bytes, clock, dollars, duration, minute, moment, plural, 
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
+/// Drops the byte-order mark and the CRLF line endings that an editor on Windows may have written.
+pub fn without_bom_and_crlf(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
 /// Cuts the middle out of `text` if it has more than `limit` bytes, and says so in the gap.
 pub fn clip(text: &mut String, limit: usize) {
     if text.len() > limit {

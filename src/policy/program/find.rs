@@ -3,15 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Call, UNKNOWN_ARGUMENT};
-use crate::{
-    config::knowledge::Role,
-    model::Class,
-    policy::{
-        disk,
-        shell::Walk,
-        value::{NAME, Value},
-    },
-};
+use crate::{config::{knowledge::Role, without_dots}, model::Class, policy::{shell::Walk, value::{NAME, Value}}};
 
 /// The most combinations of roots and names that are followed.
 const MOST_FOUND: usize = 256;
@@ -84,7 +76,7 @@ impl Walk<'_> {
         let glob =
             names.rsplit_once('/').map_or_else(|| "*".to_owned(), |(_, name)| Value::from(name).as_glob());
         let classifier = self.classifier;
-        let roots = self.absolute_paths(root).into_iter().map(|root| disk::folded(&root));
+        let roots = self.absolute_paths(root).into_iter().map(|root| without_dots(&root));
         let own = roots.filter(|root| root.starts_with(&classifier.context.workspace));
         let files = Vec::from_iter(own.flat_map(|root| classifier.secrets_below(&root)).flatten());
         let is_named = |file: &PathBuf| {

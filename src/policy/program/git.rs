@@ -6,17 +6,7 @@ use super::{
     Call,
     arguments::{Argument, Parsed},
 };
-use crate::{
-    config::knowledge::{Role, Sweep},
-    model::Class,
-    policy::{
-        Finding, disk,
-        repository::{Repository, Setting, Tracking, top_of},
-        secrets::has_credential,
-        shell::Walk,
-        value::{NAME, Value},
-    },
-};
+use crate::{config::{knowledge::{Role, Sweep}, without_dots}, model::Class, policy::{Finding, repository::{Repository, Setting, Tracking, top_of}, secrets::has_credential, shell::Walk, value::{NAME, Value}}};
 
 /// The path that a pathspec leaves out, if it is of that kind.
 pub(super) fn excluded(pathspec: &str) -> Option<&str> {
@@ -29,7 +19,7 @@ fn selects(pathspec: &Value, file: &Path, cwd: &Path, top: &Path) -> Option<bool
     let left_out = excluded(&spelled);
     let path = match left_out.unwrap_or(&spelled).strip_prefix(":/") {
         Some(from_top) => top.join(from_top),
-        None => disk::folded(&cwd.join(left_out.unwrap_or(&spelled))),
+        None => without_dots(&cwd.join(left_out.unwrap_or(&spelled))),
     };
     // git's star takes slashes too, and the shell's takes no hidden file.
     let glob = path.to_string_lossy().replace('*', "{*,*/**/*}");

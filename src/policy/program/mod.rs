@@ -18,19 +18,8 @@ use std::path::Path;
 pub use call::Call;
 
 use self::arguments::{Argument, Parsed};
-use super::{
-    Classifier, disk,
-    finding::Network,
-    gh,
-    hosts::remote_destination,
-    places::{Access, Zone},
-    shell::{Failure, Walk},
-    value::{ANY, NAME, Value},
-};
-use crate::{
-    config::knowledge::{Entry, ListName, Role, Sweep},
-    model::Class,
-};
+use super::{Classifier, finding::Network, gh, hosts::remote_destination, places::{Access, Zone}, shell::{Failure, Walk}, value::{ANY, NAME, Value}};
+use crate::{config::{knowledge::{Entry, ListName, Role, Sweep}, without_dots}, model::Class};
 
 /// Stands for the id of any one process, as read from its pid file.
 const PID: u32 = 99_999;
@@ -101,7 +90,7 @@ impl Walk<'_> {
     fn run_by_path(&mut self, path: &Value, call: &Call) -> Value {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let is_installed = self.absolute_paths(path).iter().all(|place| {
-            let place = disk::folded(place);
+            let place = without_dots(place);
             !path.contains("..")
                 && self.classifier.zone(&place) == Zone::Readable
                 && self.classifier.knowledge.holds(ListName::Toolchains, &self.classifier.short(&place))

@@ -7,16 +7,13 @@ use super::{
     arguments::{Argument, Parsed, with_role},
     git::excluded,
 };
-use crate::{
-    config::knowledge::{Listing, Role, Searcher},
-    policy::{
+use crate::{config::{knowledge::{Listing, Role, Searcher}, without_dots}, policy::{
         disk,
         repository::{Repository, Tracking},
         search::{Files, Lines, Search, Syntax},
         shell::Walk,
         value::{NAME, Value},
-    },
-};
+    }};
 
 const ONLY_NAMES: [&str; 6] =
     ["-l", "--files-with-matches", "--files-without-match", "--name-only", "--files", "--brief"];
@@ -167,7 +164,7 @@ impl Walk<'_> {
             let roots = self.absolute_paths(if glob.is_some() { "." } else { word });
             for root in roots
                 .iter()
-                .map(|root| disk::folded(root))
+                .map(|root| without_dots(root))
                 .filter(|root| root.starts_with(&classifier.context.workspace))
             {
                 let mut files = classifier.secrets_below(&root).unwrap_or_default();

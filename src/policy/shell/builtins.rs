@@ -3,15 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Failure, Walk, expand::unescape, state::unknown_folder};
-use crate::{
-    model::{Class, limits},
-    policy::{
-        disk,
-        finding::Finding,
-        program::Call,
-        value::{Value, is_stand_in},
-    },
-};
+use crate::{model::{Class, limits}, policy::{finding::Finding, program::Call, value::{Value, is_stand_in}}, config::without_dots};
 
 pub fn declares(name: &str) -> bool {
     matches!(name, "export" | "declare" | "typeset" | "local" | "readonly")
@@ -141,7 +133,7 @@ impl Walk<'_> {
             ("popd", _) => self.state.pushed.pop().unwrap_or_else(unknown_folder),
             ("cd", []) => self.absolute_paths("~"),
             (_, [folder]) if !folder.is_unknown() => {
-                self.absolute_paths(folder).iter().map(|path| disk::folded(path)).collect()
+                self.absolute_paths(folder).iter().map(|path| without_dots(path)).collect()
             }
             _ => unknown_folder(),
         };

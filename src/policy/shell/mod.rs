@@ -27,10 +27,7 @@ use super::{
     places::{Access, Zone},
     value::{NAME, Value, is_stand_in},
 };
-use crate::{
-    config::expand_home,
-    model::{Class, Span, limits},
-};
+use crate::{config::{expand_home, without_dots}, model::{Class, Span, limits}};
 
 /// What a command reads; none is nothing at all.
 pub type Input<'a> = Option<&'a Value>;
@@ -287,7 +284,7 @@ impl Walk<'_> {
     pub fn contents(&self, path: &str) -> Vec<Value> {
         self.absolute_paths(path)
             .iter()
-            .filter_map(|place| self.written.get(&disk::folded(place)))
+            .filter_map(|place| self.written.get(&without_dots(place)))
             .flatten()
             .cloned()
             .collect()
@@ -297,7 +294,7 @@ impl Walk<'_> {
     /// the part that replaces it may not run.
     pub fn remember(&mut self, path: &str, content: &Value, writing: Writing) {
         for place in self.absolute_paths(path) {
-            let versions = self.written.entry(disk::folded(&place)).or_default();
+            let versions = self.written.entry(without_dots(&place)).or_default();
             if writing == Writing::Anew || versions.is_empty() {
                 versions.push(Value::default());
             }

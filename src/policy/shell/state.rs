@@ -10,10 +10,7 @@ use std::{
 use brush_parser::ast::FunctionBody;
 
 use super::Source;
-use crate::policy::{
-    disk,
-    value::{ANY, Value},
-};
+use crate::{policy::value::{ANY, Value}, config::without_dots};
 
 /// With more possible working folders than this, the folder counts as unknown.
 const MOST_FOLDERS: usize = 4;
@@ -54,7 +51,7 @@ pub fn unknown_folder() -> Vec<PathBuf> {
 
 impl State {
     pub fn new(cwd: &Path) -> Self {
-        Self { cwds: vec![disk::folded(cwd)], previous: unknown_folder(), ..Self::default() }
+        Self { cwds: vec![without_dots(cwd)], previous: unknown_folder(), ..Self::default() }
     }
 
     /// The state of a shell that this one starts.
@@ -111,7 +108,7 @@ impl State {
     }
 
     pub fn made(&mut self, path: &Path) {
-        Rc::make_mut(&mut self.made).push(disk::folded(path));
+        Rc::make_mut(&mut self.made).push(without_dots(path));
     }
 
     pub fn made_paths(&self) -> &[PathBuf] {

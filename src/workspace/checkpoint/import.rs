@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,7 +19,7 @@ use super::{
     objects::Objects,
     tree::{self, Kind},
 };
-use crate::model::{Checkpoint, limits};
+use crate::{model::{Checkpoint, limits}, workspace::open_nonblocking};
 
 /// Shared with whoever waits for a checkpoint.
 #[derive(Default)]
@@ -112,7 +112,7 @@ impl Imported {
 
 fn content(workspace: &Dir, path: &Path, facts: &Facts, copies: &Copies) -> io::Result<Vec<u8>> {
     let open =
-        || workspace.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK));
+        || open_nonblocking(workspace, path);
     match facts.kind {
         Kind::Folder(_) => Ok(Vec::new()),
         Kind::Uncovered => Ok(stand_in(facts)),
