@@ -18,6 +18,7 @@
 //! | 3 | `handover`, `queue`, `settings` |
 //! | 2 | `journal` |
 //! | 1 | `checkpoints`, `replies`, `signals` |
+//! | 0 | `user_git` |
 
 mod approvals;
 mod away;
@@ -49,6 +50,7 @@ mod stages;
 mod supervisor;
 mod tasks;
 mod teams;
+mod user_git;
 
 use std::{
     fs::{File, TryLockError},

@@ -8,14 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{
-    config::{Paths, knowledge::Knowledge, remove_tree},
-    daemon::checkpoints::{Site, project_git},
-    model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text},
-    profile,
-    protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers},
-    workspace::{self, checkout::Isolated, checkpoint},
-};
+use crate::{config::{Paths, knowledge::Knowledge, remove_tree}, daemon::{checkpoints::Site, user_git::project_git}, model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text}, profile, protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers}, workspace::{self, checkout::Isolated, checkpoint}};
 
 /// A turn stays while it is one of so many that its session last changed something in, or is this young.
 const KEPT_TURNS: usize = 20;

@@ -8,17 +8,11 @@ use super::{
     files::SessionFiles,
     viewed::{Texts, ViewedFiles},
 };
-use crate::{
-    config::{Paths, knowledge::Knowledge},
-    daemon::checkpoints::{Site, project_git, recorder, runs_outside},
-    model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text},
-    protocol::{Diff, Extent, Hunks, Page, ToLand},
-    workspace::{
+use crate::{config::{Paths, knowledge::Knowledge}, daemon::{checkpoints::{Site, runs_outside}, user_git::{project_git, recorder}}, model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text}, protocol::{Diff, Extent, Hunks, Page, ToLand}, workspace::{
         checkout::{Isolated, Preview},
         checkpoint,
         checkpoint::Changes,
-    },
-};
+    }};
 
 /// Leaves out what others did, unless it is to the same files.
 pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {

@@ -6,26 +6,15 @@ use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{diff, files::SessionFiles, rewind};
-use crate::{
-    config::Config,
-    daemon::{
-        checkpoints::{Site, attribution::Call, project_git},
-        memory::MemoryService,
-    },
-    model::{
+use crate::{config::Config, daemon::{checkpoints::{Site, attribution::Call}, memory::MemoryService, user_git::project_git}, model::{
         Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead,
         TurnCheckpoints, UndoAction, UndoRecord, limits, text,
-    },
-    policy::Footprint,
-    profile::Profile,
-    protocol::{Extent, UndoKind, UndoOptions, UndoPlan},
-    workspace::{
+    }, policy::Footprint, profile::Profile, protocol::{Extent, UndoKind, UndoOptions, UndoPlan}, workspace::{
         checkpoint::{self, Changes},
         git,
         hunks::Hunk,
         refs::{self, Restoring},
-    },
-};
+    }};
 
 /// Of the files that the agent is told by name.
 const NAMED: usize = 20;

@@ -7,13 +7,8 @@ use std::{
 
 use anyhow::Result;
 
-use super::{Site, git_for_classifier};
-use crate::{
-    config::{Config, Paths, rules::RuleFile},
-    model::{Concern, Environment, Loss, NetworkMode, Rule, SandboxLevel, Scope, text},
-    policy::{Assessment, Classifier},
-    workspace::{Place, checkpoint, checkpoint::Coverage},
-};
+use super::Site;
+use crate::{config::{Config, Paths, rules::RuleFile}, model::{Concern, Environment, Loss, NetworkMode, Rule, SandboxLevel, Scope, text}, policy::{Assessment, Classifier}, workspace::{Place, checkpoint, checkpoint::Coverage}, daemon::user_git::git_for_classifier};
 
 /// Makes each part risky that destroys something in the workspace for good, and gives a caution for the card.
 /// `coverage` gives none where there is no checkpoint.

@@ -11,19 +11,10 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{MergeQueue, inputs::Inputs, outcome, plan, undo};
-use crate::{
-    daemon::{
-        checkpoints::project_git,
-        context::{Context, Handled, Job, Route, ServerContext, Wait},
-        teams,
-    },
-    model::{
+use crate::{daemon::{context::{Context, Handled, Job, Route, ServerContext, Wait}, teams, user_git::project_git}, model::{
         CheckResult, Environment, LandOptions, Landed, Landing, LandingState, QueueEntry, Sentence, Session,
         SessionId,
-    },
-    protocol::{LandOp, LandRequest, Reply},
-    workspace::git,
-};
+    }, protocol::{LandOp, LandRequest, Reply}, workspace::git};
 
 pub async fn admit(request: LandRequest, server: &ServerContext) -> Result<Route> {
     if let LandOp::Join { options, .. } | LandOp::Preview(options) = &request.op {

@@ -6,13 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::{
-    approvals::connections,
-    checkpoints::project_git,
-    context::{Area, Context, Handled, Job, Notification},
-    runner::{NetworkSource, machine::Input},
-    sessions,
-};
+use super::{approvals::connections, context::{Area, Context, Handled, Job, Notification}, runner::{NetworkSource, machine::Input}, sessions, user_git::project_git};
 use crate::{
     model::{
         Actor, Answer, Connection, Decider, Destination, Effect, Environment, EventBody, Expected,

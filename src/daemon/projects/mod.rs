@@ -11,13 +11,7 @@ use std::{
 use anyhow::Result;
 use tokio::{sync::Mutex, task::spawn_blocking};
 
-use super::{
-    checkpoints::project_git,
-    context::{Context, Handled, Notification, Renewal, ServerContext},
-    memory::MemoryService,
-    sessions,
-    settings::Settings,
-};
+use super::{context::{Context, Handled, Notification, Renewal, ServerContext}, memory::MemoryService, sessions, settings::Settings, user_git::project_git};
 use crate::{
     config::rules::RuleFile,
     model::{Effect, Environment, FolderId, Relocation, Rule, Scope, Session},

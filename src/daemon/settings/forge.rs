@@ -5,13 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::task::spawn_blocking;
 
-use crate::{
-    config::Config,
-    daemon::checkpoints::project_git,
-    forge::{self, Forge},
-    model::Environment,
-    sandbox,
-};
+use crate::{config::Config, forge::{self, Forge}, model::Environment, sandbox, daemon::user_git::project_git};
 
 pub async fn of_project(
     project: PathBuf,
