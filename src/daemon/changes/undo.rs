@@ -6,10 +6,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{diff, files::SessionFiles, rewind};
-use crate::{config::Config, daemon::{checkpoints::{Site, attribution::Call}, memory::MemoryService, user_git::project_git}, model::{
-        Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead,
-        TurnCheckpoints, UndoAction, UndoRecord, limits, text,
-    }, policy::Footprint, profile::Profile, protocol::{Extent, UndoKind, UndoOptions, UndoPlan}, workspace::{
+use crate::{config::Config, daemon::{checkpoints::{Site, attribution::Call}, memory::MemoryService, user_git::project_git}, model::{Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead, TurnCheckpoints, UndoAction, UndoRecord, limits, text, Entry, TaskId}, policy::Footprint, profile::Profile, protocol::{Extent, UndoKind, UndoOptions, UndoPlan}, workspace::{
         checkpoint::{self, Changes},
         git,
         hunks::Hunk,
@@ -249,21 +246,12 @@ pub fn run(
     memory: &MemoryService,
     Request { mut undo_kind, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<UndoOutcome> {
-    let (mut turn_checkpoints, site): (Vec<_>, _) = (
-        choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned().collect(),
-        subject.site()?,
-    );
-    for turn in &mut turn_checkpoints {
-        if let Some(known) = turn.unclosed.take() {
-            let steps = site
-                .salvage(&known, Some(turn.seen_at))
-                .context("nothing was changed, since no checkpoint could be made first")?;
-            steps.into_iter().for_each(|step| turn.add(step));
-        }
-    }
+    let mut turn_checkpoints = Vec::from_iter(choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned());
+    let site = subject.site()?;
+    close_turns(&site, &mut turn_checkpoints)?;
     let last = turn_checkpoints.last().context("no turn was chosen")?;
     let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
-    let (is_redo, spared) = (undo_kind == UndoKind::Redo, turn_checkpoints[0].began_at);
+    let (is_redo, began_at) = (undo_kind == UndoKind::Redo, turn_checkpoints[0].began_at);
     let head = if options.conversation {
         let spec = config.profile(&subject.paths, &subject.session.profile)?.spec(subject.session.sandbox);
         Some(rewind::head_before(&turn_checkpoints, subject, &Profile { spec, shell: agent_shell })?)
@@ -304,26 +292,8 @@ pub fn run(
         }
     };
 
-    let mut restoring = None;
-    let mut refs = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
-        name: text::one_line(&change.name, 200),
-        action: UndoAction::Uncertain,
-        detail: String::new(),
-    }));
-    if !plan.refs.is_empty() {
-        let (git, spared) = (
-            project_git(&subject.shell, &site.workspace)?,
-            Some(spared).filter(|_| !is_redo && !options.commits),
-        );
-        match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
-            Ok(planned) => restoring = Some(planned),
-            Err(error) => refs.push(NamedUndo {
-                name: "git".into(),
-                action: UndoAction::Uncovered,
-                detail: format!("{error:#}"),
-            }),
-        }
-    }
+    let spared = Some(began_at).filter(|_| !is_redo && !options.commits);
+    let (restoring, mut refs) = plan_refs(subject, &site, &plan, spared)?;
     if let Some((then, now)) = began_on.zip(git::branch(&site.workspace)).filter(|(then, now)| then != now)
         && !restoring.as_ref().is_some_and(Restoring::moves_head)
     {
@@ -360,20 +330,8 @@ pub fn run(
     };
 
     let more = restored.files.len().saturating_sub(limits::DIFF_FILES);
-    let memory = Vec::from_iter(taken.iter().map(|entry| NamedUndo {
-        name: format!("memory {}", entry.id),
-        action: if is_redo { UndoAction::Restore } else { UndoAction::Delete },
-        detail: text::one_line(&entry.text, 200),
-    }));
-    let conversation = head.as_ref().map(|_| NamedUndo {
-        name: "conversation".to_owned(),
-        action: UndoAction::Restore,
-        detail: if is_redo {
-            "as it was before the undo".to_owned()
-        } else {
-            format!("as it was before {label}")
-        },
-    });
+    let memory = Vec::from_iter(taken.iter().map(|entry| memory_row(entry, is_redo)));
+    let conversation = head.as_ref().map(|_| conversation_row(&label, is_redo));
     let extent = if extent == Extent::Latest { Extent::Turn(brief.turn) } else { extent };
     let mut undo_plan = UndoPlan {
         what: plan.what,
@@ -391,28 +349,10 @@ pub fn run(
     let touched = Vec::from_iter(
         undo_plan.rows().filter(|(_, action)| is_real && action.is_done()).map(|(name, _)| name.to_owned()),
     );
-    let has = |wanted| undo_plan.rows().any(|(_, action)| action == wanted);
-    let (has_conflicts, has_uncertain, has_commits) =
-        (has(UndoAction::Conflict), has(UndoAction::Uncertain), has(UndoAction::Keep));
-    if !is_real || has_conflicts && touched.is_empty() {
+    if !is_real || has_action(&undo_plan, UndoAction::Conflict) && touched.is_empty() {
         turn_checkpoints.clear();
     }
-    let task = brief.task.filter(|_| is_real).map(|task| format!(" --task {task}")).unwrap_or_default();
-    if has_conflicts && !task.is_empty() && undo_plan.undo_kind == UndoKind::Undo {
-        undo_plan.warnings.push(match turn_checkpoints.is_empty() {
-            true => "To go further back all the same, name an earlier task with --task.".to_owned(),
-            false => {
-                format!("The next undo goes one turn further back. To try the conflicts again, add{task}.")
-            }
-        });
-    }
-    undo_plan
-        .warnings
-        .extend(has_uncertain.then(|| format!("To take back what is uncertain too, add{task} --uncertain.")));
-    undo_plan.warnings.extend(
-        (has_commits && !options.commits)
-            .then(|| format!("To take back the turn's commits too, add{task} --commits.")),
-    );
+    add_hints(&mut undo_plan, brief.task, !turn_checkpoints.is_empty());
     if let Some(last) = turn_checkpoints.last_mut() {
         last.amendments.extend(restored.amendment.map(|step| Amendment { reverted: plan.reverted, ..step }));
         if let Some(undone) = last.undone.as_mut().filter(|_| !is_redo) {
@@ -431,6 +371,78 @@ pub fn run(
     undo_plan.files.truncate(limits::DIFF_FILES);
     undo_plan.refs.truncate(limits::DIFF_FILES);
     Ok(UndoOutcome { undo_plan, turn_checkpoints, told, head: head.filter(|_| is_real) })
+}
+
+/// Takes the last checkpoint of each turn that lacks it.
+fn close_turns(site: &Site, turns: &mut [TurnCheckpoints]) -> Result<()> {
+    for turn in turns {
+        if let Some(known) = turn.unclosed.take() {
+            let steps = site
+                .salvage(&known, Some(turn.seen_at))
+                .context("nothing was changed, since no checkpoint could be made first")?;
+            steps.into_iter().for_each(|step| turn.add(step));
+        }
+    }
+    Ok(())
+}
+
+/// Plans the changes to git's refs, and lists the refs that are left alone.
+fn plan_refs<'a>(
+    subject: &SessionFiles,
+    site: &'a Site,
+    plan: &Plan,
+    spared: Option<Timestamp>,
+) -> Result<(Option<Restoring<'a>>, Vec<NamedUndo>)> {
+    let mut left = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
+        name: text::one_line(&change.name, 200),
+        action: UndoAction::Uncertain,
+        detail: String::new(),
+    }));
+    if plan.refs.is_empty() {
+        return Ok((None, left));
+    }
+    let git = project_git(&subject.shell, &site.workspace)?;
+    match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
+        Ok(planned) => Ok((Some(planned), left)),
+        Err(error) => {
+            left.push(NamedUndo { name: "git".into(), action: UndoAction::Uncovered, detail: format!("{error:#}") });
+            Ok((None, left))
+        }
+    }
+}
+
+fn memory_row(entry: &Entry, is_redo: bool) -> NamedUndo {
+    NamedUndo {
+        name: format!("memory {}", entry.id),
+        action: if is_redo { UndoAction::Restore } else { UndoAction::Delete },
+        detail: text::one_line(&entry.text, 200),
+    }
+}
+
+fn conversation_row(label: &str, is_redo: bool) -> NamedUndo {
+    let before = if is_redo { "the undo" } else { label };
+    NamedUndo { name: "conversation".to_owned(), action: UndoAction::Restore, detail: format!("as it was before {before}") }
+}
+
+fn has_action(undo_plan: &UndoPlan, wanted: UndoAction) -> bool {
+    undo_plan.rows().any(|(_, action)| action == wanted)
+}
+
+/// Tells the user how to take back what this undo leaves. `is_recorded` says whether the turn now counts as undone.
+fn add_hints(undo_plan: &mut UndoPlan, task: Option<TaskId>, is_recorded: bool) {
+    let task = task.filter(|_| undo_plan.done).map(|task| format!(" --task {task}")).unwrap_or_default();
+    if has_action(undo_plan, UndoAction::Conflict) && !task.is_empty() && undo_plan.undo_kind == UndoKind::Undo {
+        undo_plan.warnings.push(match is_recorded {
+            true => format!("The next undo goes one turn further back. To try the conflicts again, add{task}."),
+            false => "To go further back all the same, name an earlier task with --task.".to_owned(),
+        });
+    }
+    if has_action(undo_plan, UndoAction::Uncertain) {
+        undo_plan.warnings.push(format!("To take back what is uncertain too, add{task} --uncertain."));
+    }
+    if has_action(undo_plan, UndoAction::Keep) && !undo_plan.options.commits {
+        undo_plan.warnings.push(format!("To take back the turn's commits too, add{task} --commits."));
+    }
 }
 
 fn record(undo_plan: &UndoPlan) -> String {

@@ -12,23 +12,7 @@ use super::{
     isolate::SetUp,
     news::LaunchFacts,
 };
-use crate::{
-    agent,
-    agent::{AnyDriver, AskId, Output, Setup},
-    config::{AgentSpec, Config, DriverKind, ProfileEntry},
-    daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings},
-    memory::layers::Told,
-    model::{Action, Effect, Environment, EventBody, Pattern, Preferences, Problem, Reason, Rule, Session},
-    policy::Brokered,
-    profile,
-    profile::{Prepared, Profile},
-    protocol::{Purpose, Trust},
-    sandbox::Start,
-    session_host::HostName,
-    store::{Db, StoredEnvironment},
-    term,
-    workspace::Place,
-};
+use crate::{agent, agent::{AnyDriver, AskId, Output, Setup}, config::{AgentSpec, Config, DriverKind, ProfileEntry}, daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings}, memory::layers::Told, model::{Action, Effect, Environment, EventBody, Pattern, Preferences, Problem, Reason, Rule, Session, HostPattern}, policy::Brokered, profile, profile::{Prepared, Profile}, protocol::{Purpose, Trust}, sandbox::Start, session_host::HostName, store::{Db, StoredEnvironment}, term, workspace::Place};
 
 /// What the daemon's loop knows about a launch.
 #[derive(Clone)]
@@ -116,35 +100,10 @@ impl Launch {
         let spec = entry.spec(session.sandbox);
         let place = self.place();
         let mut output = Output::default();
-        let shell = self.shell.clone().unwrap_or_else(|| {
-            let (shell, missing) =
-                profile::restore(&spec, remembered.environment.clone(), Environment::current());
-            if let Some(warning) = lacking(&missing, "Send or resume") {
-                output.event(warning);
-            }
-            Arc::new(shell)
-        });
+        let shell = self.shell_or_stored(&spec, remembered, &mut output);
         let profile = Profile { spec: spec.clone(), shell };
         profile.program().map_err(|error| Problem::new(Reason::Missing, error.to_string()))?;
-        if let Some((folder, thread)) = profile.archived_transcripts().zip(session.thread.as_ref())
-            && !profile::find_thread(&folder, thread).is_empty()
-        {
-            let detail = format!(
-                "Codex has archived this conversation. Bring it back with `codex unarchive {thread}`."
-            );
-            return Err(Problem::new(Reason::Agent, detail));
-        }
-        // Codex has a lock of its own against a second writer.
-        let mut writers = profile::running::announced_writers(&profile).into_iter();
-        if let Some(writer) =
-            writers.find(|writer| is_for_agent && session.thread.as_ref() == Some(&writer.thread))
-        {
-            let detail = format!(
-                "Process {} has this conversation open outside Pilothouse. Leave it there first.",
-                writer.process
-            );
-            return Err(Problem::new(Reason::Agent, detail));
-        }
+        self.check_conversation(&profile)?;
         let trust = profile.trust(&place.moved_to(session.origin()), remembered.trust);
         let mut set_up = None;
         if let Some(isolation) = &session.isolation {
@@ -267,28 +226,11 @@ impl Launch {
         if let Some(broker) = self.broker(&launched) {
             broker.mount(&mut start).map_err(internal)?;
         }
-        launched.saved = profile.transcripts().map(|real| {
-            let own = start
-                .containment
-                .iter()
-                .flat_map(|inside| &inside.history)
-                .map(|history| history.own.clone());
-            let own = own.filter_map(|folder| Some(folder.join(real.file_name()?)));
-            Saved {
-                folders: [real.clone()].into_iter().chain(own).collect(),
-                has_call_ids: spec.driver == DriverKind::Claude,
-            }
-        });
+        launched.saved = saved_transcripts(&profile, &start);
         if let Some(inside) = &mut start.containment {
             inside.is_guest = !is_for_agent;
             if let Some(network) = &mut inside.network {
-                let latest = self.settings.latest();
-                let allowed = |rule: &Rule| match &rule.pattern {
-                    Pattern::Net(host) if rule.effect != Effect::Deny => Some(host.clone()),
-                    _ => None,
-                };
-                network.ruled =
-                    latest.rules.of(session).unwrap_or_default().into_iter().filter_map(allowed).collect();
+                network.ruled = self.ruled_hosts();
             }
             let held = inside.held.clone();
             let journal = inside.journal.clone();
@@ -298,6 +240,63 @@ impl Launch {
         let facts = LaunchFacts { referred, fully_gated, session_host: None };
         Ok(Ready { driver, output, facts, start, agent_socket, set_up, launched })
     }
+
+    /// The client's variables. After a restart only the stored ones are left, and `output` warns of the rest.
+    fn shell_or_stored(&self, spec: &AgentSpec, remembered: &StoredInputs, output: &mut Output) -> Arc<Environment> {
+        self.shell.clone().unwrap_or_else(|| {
+            let (shell, missing) = profile::restore(spec, remembered.environment.clone(), Environment::current());
+            if let Some(warning) = lacking(&missing, "Send or resume") {
+                output.event(warning);
+            }
+            Arc::new(shell)
+        })
+    }
+
+    /// Refuses a conversation that is archived, or that another process is writing.
+    fn check_conversation(&self, profile: &Profile) -> Result<(), Problem> {
+        let session = &self.session;
+        if let Some((folder, thread)) = profile.archived_transcripts().zip(session.thread.as_ref())
+            && !profile::find_thread(&folder, thread).is_empty()
+        {
+            let detail = format!(
+                "Codex has archived this conversation. Bring it back with `codex unarchive {thread}`."
+            );
+            return Err(Problem::new(Reason::Agent, detail));
+        }
+        // Codex has a lock of its own against a second writer.
+        let mut writers = profile::running::announced_writers(profile).into_iter();
+        if let Some(writer) =
+            writers.find(|writer| self.host.is_some() && session.thread.as_ref() == Some(&writer.thread))
+        {
+            let detail = format!(
+                "Process {} has this conversation open outside Pilothouse. Leave it there first.",
+                writer.process
+            );
+            return Err(Problem::new(Reason::Agent, detail));
+        }
+        Ok(())
+    }
+
+    /// The hosts that the session's rules name and do not deny.
+    fn ruled_hosts(&self) -> Vec<HostPattern> {
+        let latest = self.settings.latest();
+        let allowed = |rule: &Rule| match &rule.pattern {
+            Pattern::Net(host) if rule.effect != Effect::Deny => Some(host.clone()),
+            _ => None,
+        };
+        latest.rules.of(&self.session).unwrap_or_default().into_iter().filter_map(allowed).collect()
+    }
+}
+
+/// Where the agent saves its conversations: its real folder, and the sandbox's own copies of that.
+fn saved_transcripts(profile: &Profile, start: &Start) -> Option<Saved> {
+    let real = profile.transcripts()?;
+    let histories = start.containment.iter().flat_map(|inside| &inside.history);
+    let own = histories.filter_map(|history| Some(history.own.join(real.file_name()?)));
+    Some(Saved {
+        folders: [real.clone()].into_iter().chain(own).collect(),
+        has_call_ids: profile.spec.driver == DriverKind::Claude,
+    })
 }
 
 pub fn on_terminal(start: &mut Start) {
