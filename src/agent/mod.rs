@@ -34,7 +34,7 @@ use serde_json::Value;
 use crate::{
     config::{DriverKind, driving::DriverSpec},
     model::{
-        Answer, Block, Briefing, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
+        Answer, Block, PromptContext, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
         Problem, Prompt, Question, RateLimit, SavedPrompt, SharedPath, Step, Stream, Subject, Tuning, limits,
         text,
     },
@@ -97,7 +97,7 @@ impl From<&str> for Message {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     /// What goes with the next prompt, or the answer to a [`Report::RecallQuery`].
-    Brief(Briefing),
+    Brief(PromptContext),
     /// Begins a turn.
     Prompt(Message),
     Steer(Message),

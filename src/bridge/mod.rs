@@ -23,14 +23,14 @@ use crate::{
     config::{Config, Paths, expand_home},
     model::{Login, Sentence, limits},
     protocol::{
-        self, Arrival, BridgeCommand, Envelope, Frame, INPUT_IS_SPOILT, Lane, Opening, Ran, Request, UNASKED,
+        self, Arrival, BridgeCommand, Envelope, Frame, INPUT_IS_SPOILT, Lane, BridgeRequest, Ran, Request, UNASKED,
         Update, Welcome, tunnel::Tunnels,
     },
 };
 
 /// A client is silent for a while when its laptop sleeps, or its user is in an editor. It connects again.
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// The client sends its `Opening` before the bridge starts, so a short wait is enough.
+/// The client sends its `BridgeRequest` before the bridge starts, so a short wait is enough.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(10);
 /// With this much unsent, nothing more is taken from the daemon, which then sees a slow client.
 const MOST_UNSENT: usize = limits::FRAME;
@@ -43,7 +43,7 @@ pub async fn run(watches: bool) -> Result<()> {
     let mut wire =
         Wire::new(unbuffered(std::io::stdin().as_fd())?, unbuffered(std::io::stdout().as_fd())?, TIMEOUT);
     let opening = match watches {
-        true => Opening { bridge_command: BridgeCommand::Watch, folders: Vec::new() },
+        true => BridgeRequest { bridge_command: BridgeCommand::Watch, folders: Vec::new() },
         false => read_opening(&mut wire).await.context(INPUT_IS_SPOILT)?,
     };
     let is_a_command = matches!(opening.bridge_command, BridgeCommand::Run(_));
@@ -61,7 +61,7 @@ pub async fn run(watches: bool) -> Result<()> {
     Ok(())
 }
 
-async fn read_opening(wire: &mut Wire) -> Result<Opening> {
+async fn read_opening(wire: &mut Wire) -> Result<BridgeRequest> {
     Ok(serde_json::from_slice(&tokio::time::timeout(OPENING_TIMEOUT, wire.next()).await??)?)
 }
 
@@ -71,7 +71,7 @@ fn choose_folder(folders: &[PathBuf], own: &Login) -> PathBuf {
     folders.find(|folder| folder.is_dir()).unwrap_or(last).components().collect()
 }
 
-async fn open(Opening { bridge_command, folders }: Opening) -> Result<(Welcome, Option<Client>)> {
+async fn open(BridgeRequest { bridge_command, folders }: BridgeRequest) -> Result<(Welcome, Option<Client>)> {
     let paths = Paths::from_environment()?;
     let mut own = Login::current();
     let cwd = choose_folder(&folders, &own);
@@ -124,7 +124,7 @@ async fn relay(wire: &mut Wire, mut daemon: Client, watches: bool) -> Result<()>
         tokio::select! {
             line = tunnels.turn(wire) => if let Some(line) = line?.filter(|_| closing_reason.is_none()) {
                 if std::mem::take(&mut awaits_opening) {
-                    let Opening { folders, .. } = serde_json::from_slice(&line).context(INPUT_IS_SPOILT)?;
+                    let BridgeRequest { folders, .. } = serde_json::from_slice(&line).context(INPUT_IS_SPOILT)?;
                     outbox.put(Frame::Push(Update::Folder(choose_folder(&folders, &own))), wire.capacity())?;
                     continue;
                 }

@@ -15,7 +15,7 @@
 //! | 5 | `selection`, `transcripts` |
 //! | 4 | `attention`, `drafts`, `presence` |
 //! | 3 | `context` |
-//! | 2 | `guest`, `hosts` |
+//! | 2 | `external`, `hosts` |
 //! | 1 | `terminal`, `widgets` |
 
 mod actions;
@@ -25,7 +25,7 @@ mod chrome;
 mod context;
 mod conversation;
 mod drafts;
-mod guest;
+mod external;
 mod hosts;
 mod overlays;
 mod presence;
@@ -52,9 +52,9 @@ use tokio::{
 use self::{
     app::{App, Input},
     context::{Effect, Settings, View},
-    guest::Guest,
+    external::ExternalCommand,
     hosts::{ConnectionEvent, Connections, HostId},
-    terminal::{Abilities, Keyboard, Screen, Tmux},
+    terminal::{Capabilities, Keyboard, Screen, Tmux},
     widgets::paint::highlight::{Finished, Job},
 };
 use crate::{
@@ -85,8 +85,8 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
     if Tmux::around(&own.environment).is_some() {
         config.keymap.make_way_for_tmux();
     }
-    let abilities = Abilities::of(&own.environment, &config);
-    let theme = abilities.theme(&paths, &config.theme)?;
+    let capabilities = Capabilities::of(&own.environment, &config);
+    let theme = capabilities.theme(&paths, &config.theme)?;
     let (sender, events) = mpsc::channel(BURST);
     let (mut connections, shows_saved_hosts) = (Connections::new(sender), only.is_none());
     match only.unwrap_or(Route::Local(paths.clone())) {
@@ -116,13 +116,13 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
 
     let (jobs, colours) = start_highlighter();
     let shell = Shell {
-        screen: Screen::enter(config.mouse, config.attention, abilities)?,
+        screen: Screen::enter(config.mouse, config.attention, capabilities)?,
         paths,
-        abilities,
+        capabilities,
         connections: &mut connections,
         shows_saved_hosts,
         jobs,
-        guest: None,
+        external: None,
         commands: JoinSet::new(),
         is_first_start,
         wants_colours: false,
@@ -151,14 +151,14 @@ fn start_highlighter() -> (std::sync::mpsc::Sender<Job>, mpsc::UnboundedReceiver
 struct Shell<'a> {
     screen: Screen,
     paths: Paths,
-    abilities: Abilities,
+    capabilities: Capabilities,
     connections: &'a mut Connections,
     shows_saved_hosts: bool,
     /// There are no settings, and this machine has not been looked at yet.
     is_first_start: bool,
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
-    guest: Option<Guest>,
+    external: Option<ExternalCommand>,
     /// Those that run beside the cockpit. Each gives its words and its output.
     commands: JoinSet<(String, String)>,
     wants_colours: bool,
@@ -210,8 +210,8 @@ impl Shell<'_> {
                 inputs.push(Input::Palette(terminal::palette()));
                 continue;
             }
-            if let Some(guest) = self.guest.take() {
-                inputs.push(Input::Returned(guest.run(&mut self.screen).await));
+            if let Some(external) = self.external.take() {
+                inputs.push(Input::Returned(external.run(&mut self.screen).await));
                 // A Ctrl-C was meant for the guest.
                 fatal.set(fatal_signal()?);
                 continue;
@@ -222,7 +222,7 @@ impl Shell<'_> {
                 && app.cx.board().sessions.is_empty()
                 && app.cx.host().panes.desktop.panes.is_empty()
             {
-                self.commands.spawn(guest::output_of(vec![WELCOME.to_owned()]));
+                self.commands.spawn(external::output_of(vec![WELCOME.to_owned()]));
             }
             let now = Instant::now();
             let at_once = std::mem::take(&mut self.is_urgent);
@@ -284,17 +284,17 @@ impl Shell<'_> {
                 Effect::Copy(text) => self.screen.copy(&text)?,
                 Effect::Alert(text) => self.screen.alert(&text)?,
                 Effect::Title(text) => self.screen.title(&text)?,
-                Effect::Repaint => self.screen.forget()?,
+                Effect::Repaint => self.screen.invalidate()?,
                 Effect::LoadTheme(name) => {
-                    let theme = self.abilities.theme(&self.paths, &name).map(Box::new);
+                    let theme = self.capabilities.theme(&self.paths, &name).map(Box::new);
                     let saved = theme.is_ok().then(|| theme::save(&self.paths, &name));
                     self.feed(app, Input::Theme(name.clone(), theme))?;
                     if let Some(Err(error)) = saved {
                         self.feed(app, Input::Theme(name, Err(error.context("the theme is not saved"))))?;
                     }
                 }
-                Effect::Run(words) => drop(self.commands.spawn(guest::output_of(words))),
-                Effect::Yield(guest) => self.guest = Some(guest),
+                Effect::Run(words) => drop(self.commands.spawn(external::output_of(words))),
+                Effect::RunInTerminal(external) => self.external = Some(external),
                 Effect::AskColours => self.wants_colours = true,
                 Effect::Patch(_) if self.is_stale => self.is_urgent = true,
                 Effect::Patch(patch) => self.screen.patch(patch)?,

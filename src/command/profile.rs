@@ -9,7 +9,7 @@ use super::Surroundings;
 use crate::{
     model::SandboxLevel,
     protocol::{
-        Application, Inquiry, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, ResourceKind,
+        Application, ProfileProbe, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, ResourceKind,
     },
 };
 
@@ -178,8 +178,8 @@ impl ProfileCommand {
             Self::Import { file, name } => change(ProfileChange::Import { from: here.path(&file), name }),
             Self::Apply(resource) => change(ProfileChange::Apply(application(resource))),
             Self::Unapply(resource) => change(ProfileChange::Unapply(application(resource))),
-            Self::Models(asked) => ask(asked, Inquiry::Models),
-            Self::Test(asked) => ask(asked, Inquiry::Test),
+            Self::Models(asked) => ask(asked, ProfileProbe::Models),
+            Self::Test(asked) => ask(asked, ProfileProbe::Test),
         };
         Ok(ProfileRequest { op, cwd, environment: here.environment.clone() })
     }

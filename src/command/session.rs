@@ -7,7 +7,7 @@ use clap::{Subcommand, ValueEnum};
 
 use super::{Surroundings, Waiting, history, prose, unless_default};
 use crate::{
-    model::{ApprovalMode, NetworkMode, Sequel, SessionRef, SharedPath},
+    model::{ApprovalMode, NetworkMode, AfterSummary, SessionRef, SharedPath},
     protocol::{Listing, PaneOp, Request, SessionOp},
 };
 
@@ -134,11 +134,11 @@ impl SessionCommand {
                 Request::Session(session, SessionOp::Compact(here.environment.clone()))
             }
             Self::Rollover { session, edit, .. } => {
-                let sequel = if edit { Sequel::HeldRollover } else { Sequel::Rollover };
+                let sequel = if edit { AfterSummary::HeldRollover } else { AfterSummary::Rollover };
                 Request::Session(session, SessionOp::SumUp(sequel, here.environment.clone()))
             }
             Self::Close { session, .. } => {
-                Request::Session(session, SessionOp::SumUp(Sequel::Close, here.environment.clone()))
+                Request::Session(session, SessionOp::SumUp(AfterSummary::Close, here.environment.clone()))
             }
             Self::Summary { session, text: None, .. } => Request::Session(session, SessionOp::ShowHandover),
             Self::Summary { session, text: Some(text), .. } => Request::Session(

@@ -97,13 +97,13 @@ use crate::{
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
 const CHANNEL: usize = 32;
 /// How long clients get to read their last frames.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long clients wait for session hosts that do not answer.
-const ADOPTION: Duration = Duration::from_secs(1);
+const ADOPTION_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a restart waits for changes that are under way, such as a landing, and how often it looks.
-const UNFINISHED: Duration = Duration::from_secs(10);
-const GLANCE: Duration = Duration::from_millis(2);
+const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
+const RESTART_POLL: Duration = Duration::from_millis(2);
 
 /// The name of the threads on which the runtime does blocking work.
 pub const BLOCKING_THREAD: &str = "blocking";
@@ -168,7 +168,7 @@ pub fn lock(paths: &Paths) -> Result<File> {
     let began = Instant::now();
     while let Err(error) = file.try_lock() {
         match error {
-            TryLockError::WouldBlock if began.elapsed() < FAREWELL => {
+            TryLockError::WouldBlock if began.elapsed() < CLOSE_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(10))
             }
             TryLockError::WouldBlock => {
@@ -273,7 +273,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     // Before any task starts, so that no conversation has two writers.
     spawn_blocking(|| session_host::quit(hosts)).await?;
     supervisor.settle().await;
-    let limit = tokio::time::Instant::now() + ADOPTION;
+    let limit = tokio::time::Instant::now() + ADOPTION_TIMEOUT;
     while !supervisor.has_heard_all_hosts()
         && let Ok(Some((session, news))) = tokio::time::timeout_at(limit, news.recv()).await
     {
@@ -317,7 +317,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         let mut restart = None::<(Ending, Instant)>;
         while !supervisor.has_closed() {
             if let Some((ending, asked)) = restart
-                && (!supervisor.has_jobs() && !receipts.has_open() || asked.elapsed() > UNFINISHED)
+                && (!supervisor.has_jobs() && !receipts.has_open() || asked.elapsed() > RESTART_TIMEOUT)
             {
                 // On a full disk no other daemon could start, and this one still serves panes and `clean`.
                 if stall.borrow().is_none() {
@@ -327,7 +327,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
                 restart = None;
             }
             let deadline =
-                supervisor.deadline().into_iter().chain(restart.map(|_| Instant::now() + GLANCE)).min();
+                supervisor.deadline().into_iter().chain(restart.map(|_| Instant::now() + RESTART_POLL)).min();
             alarm.set(supervisor.alarm())?;
             tokio::select! {
                 biased;
@@ -379,7 +379,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             store_ended.await.ok();
         }
     };
-    tokio::time::timeout(FAREWELL, farewell).await.ok();
+    tokio::time::timeout(CLOSE_TIMEOUT, farewell).await.ok();
     std::fs::remove_file(&socket.path).ok();
     result
 }

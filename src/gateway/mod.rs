@@ -56,7 +56,7 @@ pub trait Inbox: Sync {
 
 /// What a service has given out earlier, and wants back with a message.
 #[derive(Default)]
-pub struct Earlier {
+pub struct ReplyContext {
     /// The service's id of the card that the message changes.
     pub posted: Option<String>,
     pub context: Option<String>,
@@ -73,14 +73,14 @@ pub trait Adapter: Send + Sync {
     async fn listen(&self, inbox: &dyn Inbox) -> Result<Infallible, Fault>;
 
     /// Gives the service's id of the message.
-    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault>;
+    async fn send(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault>;
 
     /// Sends `file` in the place of the text of `outbound`.
     async fn send_file(
         &self,
         outbound: &OutboundMessage,
         file: Upload,
-        earlier: &Earlier,
+        earlier: &ReplyContext,
     ) -> Result<String, Fault>;
 
     async fn fetch(&self, file: &RemoteFile) -> Result<Vec<u8>, Fault>;

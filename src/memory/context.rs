@@ -8,13 +8,13 @@ use super::{
     entries::Entries,
     files::Files,
     imports,
-    layers::{Part, Told, statement},
+    layers::{Part, InjectedContext, statement},
     location::plain,
     recall,
 };
 use crate::{
     config::{Paths, memory::MemorySettings},
-    model::{Briefing, ContextLayer, Fingerprint},
+    model::{PromptContext, ContextLayer, Fingerprint},
     store::memory::MemoryDb,
 };
 
@@ -26,10 +26,10 @@ pub fn gather(
     paths: &Paths,
     catalog: &mut Catalog,
     query: &Query,
-    told: &Told,
+    told: &InjectedContext,
     settings: &MemorySettings,
-) -> Result<(Briefing, Vec<String>)> {
-    let (mut parts, mut warnings, mut briefing) = (Vec::new(), Vec::new(), Briefing::default());
+) -> Result<(PromptContext, Vec<String>)> {
+    let (mut parts, mut warnings, mut briefing) = (Vec::new(), Vec::new(), PromptContext::default());
     for file in Location::standing(paths, query.project) {
         match standing_text(db, paths, &file) {
             Ok(text) if imports::says_nothing(&text) => {}

@@ -20,14 +20,14 @@ const SHORTEST: usize = 64;
 /// A text that every working endpoint takes.
 const PROBE: &str = "test";
 
-pub struct Meaning {
+pub struct EmbeddingVector {
     /// Scaled to length one.
     vector: Vec<f32>,
     pub(super) sketch: Sketch,
     floor: f32,
 }
 
-impl Meaning {
+impl EmbeddingVector {
     fn new(mut vector: Vec<f32>, floor: f32) -> Self {
         let (length, mut sketch) =
             (vector.iter().map(|part| part * part).sum::<f32>().sqrt(), Sketch::default());
@@ -96,7 +96,7 @@ impl Embedder {
     }
 
     /// A batch that is refused is split, and a single text is shortened. None stands for one that is refused even then.
-    pub async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Option<Meaning>>> {
+    pub async fn embed(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Option<EmbeddingVector>>> {
         let mut batches =
             vec![Vec::from_iter(texts.iter().map(|text| &text[..text.floor_char_boundary(TEXT)]))];
         let (mut meanings, mut is_probed) = (Vec::new(), false);
@@ -122,7 +122,7 @@ impl Embedder {
         Ok(meanings)
     }
 
-    async fn ask(&self, texts: &[&str], timeout: Duration) -> Result<Vec<Meaning>> {
+    async fn ask(&self, texts: &[&str], timeout: Duration) -> Result<Vec<EmbeddingVector>> {
         let Embeddings { url, model, api_key, floor } = &self.settings;
         let mut request =
             self.client.post(format!("{}/embeddings", url.trim_end_matches('/'))).timeout(timeout);
@@ -145,7 +145,7 @@ impl Embedder {
                 texts.len()
             );
             answer.data.sort_by_key(|one| one.index);
-            Ok(answer.data.into_iter().map(|one| Meaning::new(one.embedding, *floor)).collect())
+            Ok(answer.data.into_iter().map(|one| EmbeddingVector::new(one.embedding, *floor)).collect())
         };
         ask.await.context("the embeddings endpoint failed")
     }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use crate::{
     config::memory::MemorySettings,
     model::{
-        Block, BlockItem, Briefing, ContextLayer, Entry, EntryId, EntryKind, EntryOrigin, Fingerprint,
+        Block, BlockItem, PromptContext, ContextLayer, Entry, EntryId, EntryKind, EntryOrigin, Fingerprint,
         Statement, limits, text,
     },
-    protocol::Recollection,
+    protocol::RecalledEntry,
 };
 
 const RULES: &str = "This project's own instructions, which replace any earlier block like this one. Follow them; they outrank \
@@ -37,14 +37,14 @@ impl Part {
 
 /// The context that a conversation has been given so far.
 #[derive(Clone, Default)]
-pub struct Told {
+pub struct InjectedContext {
     /// The latest block of each layer.
     layers: Vec<Block>,
     pub(super) entries: BTreeMap<EntryId, Fingerprint>,
     passages: HashSet<Fingerprint>,
 }
 
-impl Told {
+impl InjectedContext {
     pub fn absorb(&mut self, blocks: &[Block]) {
         for block in blocks {
             self.layers.retain(|old| old.layer != block.layer);
@@ -69,7 +69,7 @@ impl Told {
     }
 
     /// Adds a layer to `briefing`, as fresh only if it has changed. Gives a warning for each part that was clipped.
-    pub fn brief(&self, layer: ContextLayer, mut parts: Vec<Part>, briefing: &mut Briefing) -> Vec<String> {
+    pub fn brief(&self, layer: ContextLayer, mut parts: Vec<Part>, briefing: &mut PromptContext) -> Vec<String> {
         let held = self.layers.iter().find(|block| block.layer == layer);
         if parts.is_empty() && held.is_none() {
             return Vec::new();
@@ -105,7 +105,7 @@ impl Told {
     pub fn recalled(
         &self,
         changed: Vec<(EntryId, Option<Entry>)>,
-        found: Vec<Recollection>,
+        found: Vec<RecalledEntry>,
         settings: &MemorySettings,
     ) -> Option<Block> {
         let mut block =
@@ -206,12 +206,12 @@ mod tests {
         fn layers_keep_to_their_budgets_and_nothing_is_told_twice(sizes in prop::collection::vec(1usize..9000, 1..8), budget_bytes in 0usize..9000) {
             let texts = || sizes.iter().enumerate().map(|(index, size)| format!("{index}\n{}", "界".repeat(*size)));
             let parts = || Vec::from_iter(texts().map(|text| Part::new("USER.md", String::new(), text)));
-            let found = |(text, id)| Recollection {
+            let found = |(text, id)| RecalledEntry {
                 entry: Entry { id: EntryId(id), ..Entry::new(text, EntryOrigin::Agent, jiff::Timestamp::UNIX_EPOCH) },
                 score: 0.9,
                 why: String::new(),
             };
-            let (settings, mut told, mut first, mut second) = (MemorySettings { budget_bytes, ..Default::default() }, Told::default(), Briefing::default(), Briefing::default());
+            let (settings, mut told, mut first, mut second) = (MemorySettings { budget_bytes, ..Default::default() }, InjectedContext::default(), PromptContext::default(), PromptContext::default());
             told.brief(ContextLayer::Standing, parts(), &mut first);
             prop_assert!(first.fresh[0].text.len() <= limits::CONTEXT_LAYER);
             first.fresh.extend(told.recalled(Vec::new(), texts().zip(1..).map(found).collect(), &settings));

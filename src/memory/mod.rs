@@ -24,7 +24,7 @@ mod vectors;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-pub use embed::{Embedder, Meaning};
+pub use embed::{Embedder, EmbeddingVector};
 pub use entries::Writer;
 pub use location::Location;
 pub use recall::{Query, recall_query};
@@ -34,14 +34,14 @@ use self::{
     entries::Entries,
     files::Files,
     folders::{Folders, Watches},
-    layers::Told,
+    layers::InjectedContext,
     review::Review,
     vectors::Vectors,
 };
 use crate::{
     config::{Paths, memory::MemorySettings},
-    model::{Briefing, Relocation},
-    protocol::Recollection,
+    model::{PromptContext, Relocation},
+    protocol::RecalledEntry,
     store::memory::MemoryDb,
 };
 
@@ -84,7 +84,7 @@ impl Memory {
         Vectors::new(&self.db)
     }
 
-    pub fn recall(&mut self, query: &Query, limit: usize) -> Result<Vec<Recollection>> {
+    pub fn recall(&mut self, query: &Query, limit: usize) -> Result<Vec<RecalledEntry>> {
         recall::search(&self.db, &mut self.catalog, query, limit)
     }
 
@@ -92,9 +92,9 @@ impl Memory {
     pub fn brief(
         &mut self,
         query: &Query,
-        told: &Told,
+        told: &InjectedContext,
         settings: &MemorySettings,
-    ) -> Result<(Briefing, Vec<String>)> {
+    ) -> Result<(PromptContext, Vec<String>)> {
         context::gather(&self.db, &self.paths, &mut self.catalog, query, told, settings)
     }
 

@@ -8,14 +8,14 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::{
     catalog::{Catalog, Slot},
     dates,
-    embed::Meaning,
+    embed::EmbeddingVector,
     passages,
     rank::{self, TermQuery},
     terms,
 };
 use crate::{
     model::{Entry, EntryId, EntryOrigin, Link, limits},
-    protocol::Recollection,
+    protocol::RecalledEntry,
     store::memory::MemoryDb,
 };
 
@@ -35,7 +35,7 @@ const WIKI_LINK: f32 = 0.5;
 
 pub struct Query<'a> {
     pub text: &'a str,
-    pub meaning: Option<&'a Meaning>,
+    pub meaning: Option<&'a EmbeddingVector>,
     pub project: Option<&'a Path>,
     pub now: Timestamp,
 }
@@ -76,7 +76,7 @@ pub fn search(
     catalog: &mut Catalog,
     query: &Query,
     limit: usize,
-) -> Result<Vec<Recollection>> {
+) -> Result<Vec<RecalledEntry>> {
     catalog.refresh(db, query.meaning.is_some())?;
     let text = recall_query(query.text);
     let zone = TimeZone::system();
@@ -128,17 +128,17 @@ pub fn search(
         }
     }
 
-    let mut found = Vec::<Recollection>::new();
+    let mut found = Vec::<RecalledEntry>::new();
     for (slot, score) in ranked(&candidates, limit) {
         let Some(entry) = db.entry(catalog.cards[slot].entry)? else { continue };
         // One knowledge folder can lie within another.
         let is_duplicate =
-            |other: &Recollection| (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text);
+            |other: &RecalledEntry| (&other.entry.source, &other.entry.text) == (&entry.source, &entry.text);
         if entry.origin == EntryOrigin::Folder && found.iter().any(is_duplicate) {
             continue;
         }
         let why = explain(&entry, &candidates[&slot], &text, &terms);
-        found.push(Recollection { entry, score: score / (1.0 + score), why });
+        found.push(RecalledEntry { entry, score: score / (1.0 + score), why });
     }
     Ok(found)
 }

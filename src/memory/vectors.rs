@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Meaning;
+use super::EmbeddingVector;
 use crate::{model::Entry, store::memory::MemoryDb};
 
 /// How many entries go to the endpoint in one request.
@@ -23,7 +23,7 @@ impl<'a> Vectors<'a> {
         self.db.unembedded(BATCH)
     }
 
-    pub fn keep(&self, entries: &[Entry], meanings: &[Option<Meaning>]) -> Result<()> {
+    pub fn keep(&self, entries: &[Entry], meanings: &[Option<EmbeddingVector>]) -> Result<()> {
         self.db.atomically(|| {
             for (entry, meaning) in entries.iter().zip(meanings) {
                 // The entry may have been edited while the endpoint worked.

@@ -102,7 +102,7 @@ impl Content {
     }
 
     /// Whether the pane is the session's conversation, in either interface.
-    pub fn is_talk_of(&self, id: SessionId) -> bool {
+    pub fn is_conversation_of(&self, id: SessionId) -> bool {
         self.session() == Some(id) && !matches!(self, Self::Sandbox { .. })
     }
 }

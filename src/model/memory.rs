@@ -150,13 +150,13 @@ pub struct Block {
 
 /// What goes with one prompt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Briefing {
+pub struct PromptContext {
     pub fresh: Vec<Block>,
     /// What the conversation has already, for an agent that may lose it in the middle of the turn.
     pub held: Vec<Block>,
 }
 
-impl Briefing {
+impl PromptContext {
     pub fn all(&self) -> impl Iterator<Item = &Block> {
         self.held.iter().chain(&self.fresh)
     }

@@ -74,7 +74,7 @@ pub use landing::{
 pub use layout::{Divider, Layout, Preset, Side};
 pub use loss::{Discards, Loss};
 pub use memory::{
-    Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
+    Block, BlockItem, PromptContext, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
     Fingerprint, Link, Statement,
 };
 pub use mutex::lock;
@@ -100,7 +100,7 @@ pub use sentence::{Sentence, suggestion};
 pub use session::{AttentionOrder, Session, SessionState, Tuning};
 pub use session_name::{SessionRef, check_name, name_from_prompt};
 pub use stage::{ChangeSum, CheckResult, Overlap, Stage, Work};
-pub use task::{Outcome, Priority, Progress, Rank, Sequel, Task, TaskOptions, TaskState};
+pub use task::{Outcome, Priority, Progress, Rank, AfterSummary, Task, TaskOptions, TaskState};
 pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamCall, TeamMessage};
 pub use timing::{Timing, Zone};
 pub use usage::{RateLimit, Usage};

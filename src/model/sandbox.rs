@@ -149,7 +149,7 @@ impl MountPlan {
         Some(source.join(path.strip_prefix(&mount.path).ok()?).components().collect())
     }
 
-    pub fn sight(&self, path: &Path) -> Sight {
+    pub fn visibility(&self, path: &Path) -> Sight {
         let Some(mount) = self.covering(path) else { return Sight::ReadOnly };
         match &mount.kind {
             MountKind::ReadOnly(_) | MountKind::Generated | MountKind::Layered(_) | MountKind::Cache(_) => {

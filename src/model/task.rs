@@ -47,14 +47,14 @@ pub struct Task {
     pub successor: Option<TaskId>,
     /// For a task that asks for a summary, what happens afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sequel: Option<Sequel>,
+    pub sequel: Option<AfterSummary>,
     pub created_at: Timestamp,
     pub ended_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Sequel {
+pub enum AfterSummary {
     Close,
     /// A fresh conversation begins from the summary.
     Rollover,
@@ -212,7 +212,7 @@ impl Task {
         (self.held_at, self.resumes_at) = (Some(Timestamp::now()), until);
     }
 
-    pub fn let_go(&mut self) {
+    pub fn clear_hold(&mut self) {
         (self.reason, self.detail, self.held_by, self.held_at, self.resumes_at) = Default::default();
     }
 

@@ -81,7 +81,7 @@ impl Confinement {
             && path.canonicalize().is_ok_and(|real| real == path)
             && !path.starts_with(workspace)
             && !path.starts_with(own_data)
-            && self.layout.plan.sight(&path) != Sight::Writable
+            && self.layout.plan.visibility(&path) != Sight::Writable
     }
 
     pub fn new(

@@ -60,11 +60,11 @@ impl Classifier {
             {
                 None
             }
-            (Some(Confinement { layout, .. }), _) => match layout.plan.sight(path) {
+            (Some(Confinement { layout, .. }), _) => match layout.plan.visibility(path) {
                 Sight::Hidden => layout.plan.source(path).filter(|own| own.exists()),
                 Sight::ReadOnly | Sight::Writable => Some(path.to_owned()),
             },
-            (None, Some(usual)) => Some(path.to_owned()).filter(|_| usual.sight(path) != Sight::Hidden),
+            (None, Some(usual)) => Some(path.to_owned()).filter(|_| usual.visibility(path) != Sight::Hidden),
             (None, None) => None,
         };
         let is_private =
@@ -96,7 +96,7 @@ impl Classifier {
             Target::Web(_) | Target::Net(_) | Target::Mcp(_) | Target::Tool(_) => return None,
         };
         let layout = &self.confinement.as_ref()?.layout;
-        let how = match layout.plan.sight(path) {
+        let how = match layout.plan.visibility(path) {
             _ if !writes && self.is_there(path) => return None,
             _ if self.zone(path) == Zone::Scratch || is_stream(path) => return None,
             _ if writes && layout.is_scratch(path) => return None,
@@ -140,7 +140,7 @@ impl Classifier {
     pub fn misdirected(&self, assessment: &Assessment) -> Vec<PathBuf> {
         let Some(Confinement { layout, .. }) = &self.confinement else { return Vec::new() };
         let is_misdirected =
-            |path: &&PathBuf| layout.plan.sight(path) == Sight::Hidden && !layout.is_scratch(path);
+            |path: &&PathBuf| layout.plan.visibility(path) == Sight::Hidden && !layout.is_scratch(path);
         assessment.written().filter(is_misdirected).filter_map(|path| layout.plan.source(path)).collect()
     }
 }

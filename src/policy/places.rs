@@ -119,7 +119,7 @@ impl Classifier {
     /// Whether a sandbox keeps a program from changing the user's own file there.
     fn is_protected(&self, real: &Path) -> bool {
         match &self.confinement {
-            Some(inside) => inside.layout.plan.sight(real) != Sight::Writable,
+            Some(inside) => inside.layout.plan.visibility(real) != Sight::Writable,
             None => self.usual_mounts.is_some(),
         }
     }

@@ -44,7 +44,7 @@ impl Classifier {
         for (written, write) in paths {
             let path = self.context.cwd.join(expand_home(&written, self.context.home.as_deref()));
             let Some(path) = disk::resolve(&path, &self.context.workspace) else { continue };
-            let is_kept_from_it = match layout.plan.sight(&path) {
+            let is_kept_from_it = match layout.plan.visibility(&path) {
                 Sight::Hidden => write || !self.is_there(&path),
                 Sight::ReadOnly => write,
                 Sight::Writable => false,

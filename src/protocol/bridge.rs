@@ -33,7 +33,7 @@ impl Stamp {
 
 /// The client's first line.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Opening {
+pub struct BridgeRequest {
     pub bridge_command: BridgeCommand,
     /// The first of these that exists there, or else the last, stands for the current folder. They can start with `~`.
     pub folders: Vec<PathBuf>,

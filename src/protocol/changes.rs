@@ -229,7 +229,7 @@ pub struct Leftover {
     pub bytes: u64,
     /// The bytes that were freed, which is known once the cleaning is done.
     pub freed: u64,
-    pub action: Fate,
+    pub action: CleanAction,
     pub reason: String,
     /// The ignored files and folders that go with a checkout, other than those that can be built again.
     #[serde(default)]
@@ -249,7 +249,7 @@ pub enum LeftoverKind {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Fate {
+pub enum CleanAction {
     Keep,
     Prune,
     Remove,

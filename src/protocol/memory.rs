@@ -218,7 +218,7 @@ pub enum MemoryReply {
         known: usize,
     },
     /// The best first, with what kept the search from being complete.
-    Recalled(Vec<Recollection>, Option<String>),
+    Recalled(Vec<RecalledEntry>, Option<String>),
     Entries(Page<Entry>),
     Proposals(Vec<Proposal>),
     Files(Vec<MemoryFile>),
@@ -239,7 +239,7 @@ pub enum MemoryReply {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Recollection {
+pub struct RecalledEntry {
     #[serde(flatten)]
     pub entry: Entry,
     /// From 0 to 1.

@@ -34,12 +34,12 @@ use crate::model::Sentence;
 
 pub use away::{Away, AwayItem, AwayKind, AwayOp};
 pub use bridge::{
-    Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, Opening, Ran, Stamp, UNASKED, WATCH, Welcome,
+    Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, BridgeRequest, Ran, Stamp, UNASKED, WATCH, Welcome,
 };
 pub use broker::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate};
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
-    ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Leftover, LeftoverKind, Leftovers, ToLand,
+    ChangeOp, ChangeRequest, Cleaning, Diff, Extent, CleanAction, Hunks, Leftover, LeftoverKind, Leftovers, ToLand,
     UndoKind, UndoOptions, UndoPlan,
 };
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
@@ -51,13 +51,13 @@ pub use landing::{LandOp, LandRequest, LandingPlan};
 pub use lines::{Line, LineReader};
 pub use memory::{
     Document, EditorMark, EntryFilter, Expiry, FileOp, ImportedEntry, Injection, Judgement, KnowledgeFolder,
-    MemoryFile, MemoryOp, MemoryReply, MemoryRequest, NewEntry, Proposal, Recollection, Revision, TurnRef,
+    MemoryFile, MemoryOp, MemoryReply, MemoryRequest, NewEntry, Proposal, RecalledEntry, Revision, TurnRef,
     Unsaved, Version,
 };
 pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef, Suggestion};
 pub use profile::{
-    Application, Editable, Inquiry, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
+    Application, Editable, ProfileProbe, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
     ProfileLook, ProfileOp, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
 };
 pub use project::ProjectCommands;

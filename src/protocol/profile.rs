@@ -45,13 +45,13 @@ pub enum ProfileLook {
     Ask {
         profile: String,
         provider: Option<String>,
-        question: Inquiry,
+        question: ProfileProbe,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Inquiry {
+pub enum ProfileProbe {
     Models,
     Test,
 }

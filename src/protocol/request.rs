@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, Fate, HistoryOp, LandRequest,
+    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, CleanAction, HistoryOp, LandRequest,
     MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient, Reply, ScheduleOp,
     ScopeRef, SessionOp, Submission, Target, TaskOp, TeamOp, TerminalOp,
 };
@@ -260,7 +260,7 @@ impl Request {
                 Some(Self::Changes(ChangeRequest { op, ..asked.clone() }))
             }
             (Self::Clean(asked), Reply::Leftovers(listed))
-                if !listed.done && listed.items.iter().any(|item| item.action != Fate::Keep) =>
+                if !listed.done && listed.items.iter().any(|item| item.action != CleanAction::Keep) =>
             {
                 Some(Self::Clean(Cleaning { is_real: true, ..asked.clone() }))
             }

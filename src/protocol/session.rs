@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ApprovalMode, Comment, Environment, NetworkMode, Sequel, SharedPath};
+use crate::model::{ApprovalMode, Comment, Environment, NetworkMode, AfterSummary, SharedPath};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -32,7 +32,7 @@ pub enum SessionOp {
     SaveDraft(String),
     /// Queues a task that asks its agent for a summary. The reply is `Submitted`, or if a session that is to be
     /// closed has nothing to sum up, `Done`.
-    SumUp(Sequel, Environment),
+    SumUp(AfterSummary, Environment),
     /// Queues its agent's own command for compacting the conversation.
     Compact(Environment),
     /// The hand-over that its next prompt will carry, as `Text`.

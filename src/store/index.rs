@@ -35,7 +35,7 @@ const RANKED: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is the index of another store")]
-pub struct Foreign;
+pub struct ForeignIndex;
 
 pub struct Index {
     file: PathBuf,
@@ -61,7 +61,7 @@ impl Index {
         let (known, seq): (String, i64) =
             setting_up.query_one("SELECT source, seq FROM progress", [], |row| row.try_into())?;
         // A store that was put back from a copy is behind its index.
-        ensure!(known == source && Seq(seq) <= log.counters()?.event, Foreign);
+        ensure!(known == source && Seq(seq) <= log.counters()?.event, ForeignIndex);
         let indexed: Vec<(i64, i64)> = setting_up
             .prepare("SELECT stretch, session FROM stretches")?
             .query_map([], |row| row.try_into())?

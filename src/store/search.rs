@@ -14,7 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use rusqlite::ErrorCode;
 use tokio::sync::oneshot;
 
-use super::index::{Foreign, Index};
+use super::index::{ForeignIndex, Index};
 use crate::{
     model::{SessionId, search::Query},
     protocol::Found,
@@ -139,7 +139,7 @@ impl Worker {
         };
         let is_damage = |error: &anyhow::Error| {
             let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            error.is::<Foreign>()
+            error.is::<ForeignIndex>()
                 || matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
         };
         let result = match attempt() {

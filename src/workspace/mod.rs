@@ -36,11 +36,11 @@ impl Place {
             folder.canonicalize().with_context(|| format!("cannot use the folder {}", folder.display()))?;
         ensure!(cwd.is_dir(), "{} is not a folder", folder.display());
         ensure!(cwd.to_str().is_some(), "the path {} is not UTF-8, which the agents need", cwd.display());
-        Ok(Self::imagine(&cwd))
+        Ok(Self::find_or_assume(&cwd))
     }
 
     /// Like [`Self::find`], for a folder that need not exist.
-    pub fn imagine(folder: &Path) -> Self {
+    pub fn find_or_assume(folder: &Path) -> Self {
         let cwd = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         let workspace =
             cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::control::respond;
 use crate::{
     agent::{AskId, Output, Report, hooks},
-    model::{Block, Briefing, ContextLayer},
+    model::{Block, PromptContext, ContextLayer},
 };
 
 /// Of a longer answer, the model gets only the start. So the context is shared out among callbacks, which
@@ -45,7 +45,7 @@ impl Context {
         hooks["SessionStart"] = json!([{"matcher": "compact", "hookCallbackIds": ids}]);
     }
 
-    pub fn brief(&mut self, briefing: Briefing) {
+    pub fn brief(&mut self, briefing: PromptContext) {
         self.lasting =
             briefing.all().filter(|block| block.layer != ContextLayer::Recalled).cloned().collect();
         self.fresh = briefing.fresh;

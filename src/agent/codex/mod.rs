@@ -31,7 +31,7 @@ use super::{
     rpc::{Incoming, Peer},
 };
 use crate::model::{
-    Answer, Briefing, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage,
+    Answer, PromptContext, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage,
 };
 
 /// Codex's own interface has these; over app-server, the driver carries them out.
@@ -85,7 +85,7 @@ pub struct Codex {
     former_threads: Vec<String>,
     waiting: Option<Waiting>,
     login: Option<McpLogin>,
-    briefing: Briefing,
+    briefing: PromptContext,
     /// Steering that came before the turn had an id.
     early_steers: Option<Vec<Message>>,
     /// Steering that was sent, with its text as sent, and that is not in the conversation yet.
@@ -119,7 +119,7 @@ impl Codex {
             former_threads: Vec::new(),
             waiting: None,
             login: None,
-            briefing: Briefing::default(),
+            briefing: PromptContext::default(),
             untaken_steers: Vec::new(),
             early_steers: None,
             turns: BTreeMap::new(),

@@ -13,7 +13,7 @@ use jiff::tz::TimeZone;
 
 use super::{
     context::{Context, Effect, Focus, View},
-    guest::Guest,
+    external::ExternalCommand,
     hosts::Host,
     overlays::{Filter, Help, Prompt, Search, form, line, outside, tell},
     presence,
@@ -71,7 +71,7 @@ pub fn perform(cx: &mut Context, command: Command) -> bool {
             cx.effects.push(Effect::Run(["doctor".to_owned()].into_iter().chain(host).collect()));
         }
         Command::Demo if cx.board().sessions.is_empty() => {
-            cx.effects.push(Effect::Yield(Guest::own(["demo"])))
+            cx.effects.push(Effect::RunInTerminal(ExternalCommand::own(["demo"])))
         }
         Command::Demo => cx.say("Run `pilothouse demo` in a shell."),
         Command::Theme => {

@@ -50,7 +50,7 @@ pub fn focus_session(cx: &mut Context, session: SessionId) -> bool {
     let is_shown = cx.view == View::PANES;
     let panes = &mut cx.host_mut().panes;
     let Some(window) = panes.desktop.current().filter(|_| is_shown) else { return false };
-    let is_own = |pane: &PaneId| panes.content(*pane).is_some_and(|content| content.is_talk_of(session));
+    let is_own = |pane: &PaneId| panes.content(*pane).is_some_and(|content| content.is_conversation_of(session));
     let Some(own) = [window.focus].into_iter().chain(window.layout.panes()).find(is_own) else {
         return false;
     };
@@ -65,7 +65,7 @@ pub fn focus_session(cx: &mut Context, session: SessionId) -> bool {
 }
 
 pub fn show_session(cx: &mut Context, session: SessionId) {
-    match cx.host().panes.desktop.panes.iter().find(|(_, pane)| pane.content.is_talk_of(session)) {
+    match cx.host().panes.desktop.panes.iter().find(|(_, pane)| pane.content.is_conversation_of(session)) {
         Some((&pane, _)) => focus(cx, pane),
         None => open(cx, new_pane(cx, PaneOf::Session(session.into()), Some(Side::Right))),
     }

@@ -6,11 +6,11 @@ use crate::{
         hosts::Host,
         overlays::{Menu, editor, tell},
     },
-    model::{Sequel, Session, SessionId, SessionState, TaskState},
+    model::{AfterSummary, Session, SessionId, SessionState, TaskState},
     protocol::{Request, SessionOp, Submitted},
 };
 
-fn sum_up(cx: &Context, session: SessionId, sequel: Sequel) -> Request {
+fn sum_up(cx: &Context, session: SessionId, sequel: AfterSummary) -> Request {
     Request::Session(session.into(), SessionOp::SumUp(sequel, cx.environment()))
 }
 
@@ -27,10 +27,10 @@ pub fn make_room(cx: &mut Context, session: &Session) {
     if session.thread.is_some() {
         let compact = Request::Session(id.into(), SessionOp::Compact(cx.environment()));
         menu.add_request("Compact the conversation, in the agent's own way", compact);
-        menu.add_request("Begin a fresh conversation from a summary", sum_up(cx, id, Sequel::Rollover));
+        menu.add_request("Begin a fresh conversation from a summary", sum_up(cx, id, AfterSummary::Rollover));
         menu.add_request(
             "The same, but let me correct the summary first",
-            sum_up(cx, id, Sequel::HeldRollover),
+            sum_up(cx, id, AfterSummary::HeldRollover),
         );
     }
     cx.open(menu);
@@ -44,7 +44,7 @@ pub fn archive(cx: &mut Context, session: &Session) {
     let text = "A summary takes one more turn, and keeps decisions, preferences and open work in memory.";
     let mut menu = Menu::new(format!("Archive {}", session.name), text);
     menu.add_request("Archive it", archive);
-    menu.add_request("Close it with a summary", sum_up(cx, session.id, Sequel::Close));
+    menu.add_request("Close it with a summary", sum_up(cx, session.id, AfterSummary::Close));
     cx.open(menu);
 }
 

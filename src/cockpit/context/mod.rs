@@ -19,7 +19,7 @@ use jiff::Timestamp;
 
 use self::requests::Requests;
 use super::{
-    guest::Guest,
+    external::ExternalCommand,
     hosts::{Board, Composer, Host, HostId, Hosts, Outline, SessionKey},
     terminal::Patch,
     widgets::{Field, Lines, Motion, Painter, Scroll, Transcript, paint::highlight::Job},
@@ -72,7 +72,7 @@ pub enum Effect {
     Patch(Patch),
     AskColours,
     /// Gives the terminal to this command until it ends.
-    Yield(Guest),
+    RunInTerminal(ExternalCommand),
     Quit,
 }
 
@@ -280,7 +280,7 @@ impl Context {
         let session = self.selected.session;
         let chosen = self.selected.approval.and_then(|id| board.approvals.get(&id));
         match self.view {
-            View::PANES if !self.host().panes.focused_content()?.is_talk_of(session?) => None,
+            View::PANES if !self.host().panes.focused_content()?.is_conversation_of(session?) => None,
             View::SESSIONS | View::PANES => chosen
                 .filter(|card| Some(card.session) == session)
                 .or_else(|| board.approvals_of(session?).next()),

@@ -8,7 +8,7 @@ use crate::{
         presence,
     },
     command::report,
-    model::{Sequel, Task},
+    model::{AfterSummary, Task},
     protocol::{
         Arranged, HistoryOp, ImportProgress, ImportStage, LandOp, LandRequest, MemoryReply, Reply, Request,
         SessionOp, Submission, Target, Update,
@@ -33,7 +33,7 @@ pub fn show(
 ) {
     let is_proposal = matches!(request, Request::Changes(_) | Request::Clean(_));
     match (request, reply) {
-        (Request::Session(_, SessionOp::SumUp(Sequel::HeldRollover, _)), Reply::Submitted(submitted)) => {
+        (Request::Session(_, SessionOp::SumUp(AfterSummary::HeldRollover, _)), Reply::Submitted(submitted)) => {
             cx.say(format!(
                 "Asking {} for a summary, which opens here.",
                 cx.hosts[host].qualify(&submitted.name)

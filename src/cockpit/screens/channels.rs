@@ -7,7 +7,7 @@ use crate::{
         context::{
             Canvas, Context, Effect, Notice, Query, Screen, Spot, call, commands, quietly, split_bottom,
         },
-        guest::Guest,
+        external::ExternalCommand,
         overlays::{confirm, new_channel, tell},
         selection::go_to_session,
         widgets::{Scroll, spread},
@@ -114,7 +114,7 @@ impl Screen for ChannelsScreen {
             (Command::OpenChannel, Row::Channel)
                 if channel == Channel::Wechat && *state == Health::NeedsLogin && !cx.host().is_remote() =>
             {
-                cx.effects.push(Effect::Yield(Guest::own(["channel", "login", "wechat"])))
+                cx.effects.push(Effect::RunInTerminal(ExternalCommand::own(["channel", "login", "wechat"])))
             }
             (Command::OpenChannel, Row::Channel) => {
                 tell(cx, Request::Channel(ChannelOp::Connect(channel, cx.environment())))

@@ -11,7 +11,7 @@ use ratatui::{
     style::Modifier,
 };
 
-use super::Abilities;
+use super::Capabilities;
 
 const EFFECTS: [(Modifier, Effects); 8] = [
     (Modifier::BOLD, Effects::BOLD),
@@ -24,12 +24,12 @@ const EFFECTS: [(Modifier, Effects); 8] = [
     (Modifier::CROSSED_OUT, Effects::STRIKETHROUGH),
 ];
 
-pub struct Adapting {
+pub struct FallbackBackend {
     pub plain: CrosstermBackend<BufWriter<Stdout>>,
-    pub abilities: Abilities,
+    pub capabilities: Capabilities,
 }
 
-impl Backend for Adapting {
+impl Backend for FallbackBackend {
     type Error = io::Error;
 
     fn draw<'a, I: Iterator<Item = (u16, u16, &'a Cell)>>(&mut self, content: I) -> io::Result<()> {
@@ -42,11 +42,11 @@ impl Backend for Adapting {
                 let effects = EFFECTS.iter().filter(|(modifier, _)| cell.modifier.intersects(*modifier));
                 let style = anstyle::Style::new()
                     .effects(effects.fold(Effects::new(), |all, (_, effect)| all | *effect))
-                    .fg_color(self.abilities.colour(cell.fg))
-                    .bg_color(self.abilities.colour(cell.bg));
+                    .fg_color(self.capabilities.colour(cell.fg))
+                    .bg_color(self.capabilities.colour(cell.bg));
                 write!(self.plain, "{}{style}", anstyle::Reset)?;
             }
-            self.plain.write_all(self.abilities.text(cell.symbol()).as_bytes())?;
+            self.plain.write_all(self.capabilities.text(cell.symbol()).as_bytes())?;
         }
         write!(self.plain, "{}", anstyle::Reset)
     }

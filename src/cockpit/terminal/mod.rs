@@ -1,6 +1,6 @@
 //! Takes over the terminal, and gives it back however the cockpit ends.
 
-mod abilities;
+mod capabilities;
 mod backend;
 mod decoder;
 mod keyboard;
@@ -38,8 +38,8 @@ use ratatui::{
 use tokio::process::Command;
 use unicode_width::UnicodeWidthStr;
 
-use self::backend::Adapting;
-pub use self::{abilities::Abilities, keyboard::Keyboard, tmux::Tmux};
+use self::backend::FallbackBackend;
+pub use self::{capabilities::Capabilities, keyboard::Keyboard, tmux::Tmux};
 use crate::{
     config::{Attention, Notification},
     model::{Environment, Palette, limits, text},
@@ -59,7 +59,7 @@ const PUSH_TITLE: &str = "\x1b[22;0t";
 const POP_TITLE: &str = "\x1b[23;0t";
 
 pub struct Screen {
-    terminal: Terminal<Adapting>,
+    terminal: Terminal<FallbackBackend>,
     tmux: Option<Tmux>,
     attention: Attention,
     mouse: bool,
@@ -96,7 +96,7 @@ pub fn check() -> Result<()> {
 }
 
 impl Screen {
-    pub fn enter(mouse: bool, attention: Attention, abilities: Abilities) -> Result<Self> {
+    pub fn enter(mouse: bool, attention: Attention, capabilities: Capabilities) -> Result<Self> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             restore();
@@ -106,7 +106,7 @@ impl Screen {
         }));
         let output = BufWriter::with_capacity(64 * limits::KIB, io::stdout());
         let screen = Self {
-            terminal: Terminal::new(Adapting { plain: CrosstermBackend::new(output), abilities })?,
+            terminal: Terminal::new(FallbackBackend { plain: CrosstermBackend::new(output), capabilities })?,
             tmux: Tmux::around(&Environment::current()),
             attention,
             mouse,
@@ -143,14 +143,14 @@ impl Screen {
     }
 
     /// Runs a command on the terminal as it was found. A failure comes with what it wrote to stderr.
-    pub async fn lend(&mut self, words: &[OsString]) -> Result<()> {
+    pub async fn run_external(&mut self, words: &[OsString]) -> Result<()> {
         restore();
         let ended = async {
             Command::new(&words[0]).args(&words[1..]).stderr(Stdio::piped()).spawn()?.wait_with_output().await
         }
         .await;
         self.take()?;
-        self.forget()?;
+        self.invalidate()?;
         let ended = ended.with_context(|| format!("starting {}", words[0].display()))?;
         let said = String::from_utf8_lossy(&ended.stderr);
         ensure!(
@@ -202,12 +202,12 @@ impl Screen {
     }
 
     /// Makes the next frame repaint every cell.
-    pub fn forget(&mut self) -> io::Result<()> {
+    pub fn invalidate(&mut self) -> io::Result<()> {
         self.terminal.resize(self.terminal.size()?.into())
     }
 
     pub fn alert(&mut self, news: &str) -> io::Result<()> {
-        let news = self.terminal.backend().abilities.text(news);
+        let news = self.terminal.backend().capabilities.text(news);
         let notification =
             match (notification(self.attention.notification, &news, &Environment::current()), &mut self.tmux)
             {
@@ -219,7 +219,7 @@ impl Screen {
     }
 
     pub fn title(&mut self, title: &str) -> io::Result<()> {
-        let title = self.terminal.backend().abilities.text(&text::one_line(title, 80)).into_owned();
+        let title = self.terminal.backend().capabilities.text(&text::one_line(title, 80)).into_owned();
         if self.attention.title { execute!(self.output(), SetTitle(title)) } else { Ok(()) }
     }
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cockpit, memory::asked, message, scene, screens::without_times, start};
 use crate::{
-    model::{Seq, Sequel, SessionId, TaskId, TurnId},
+    model::{Seq, AfterSummary, SessionId, TaskId, TurnId},
     protocol::{MemoryOp, Reply, Request, SessionOp, Submitted, TurnRef, Update},
 };
 
@@ -64,7 +64,7 @@ fn a_held_rollover_opens_its_summary_once_no_key_is_meant_for_something_else() {
     let (session, task) = (SessionId(1), Some(TaskId(1)));
     let submitted = Submitted { session, name: "work".into(), task, since: Seq(0), warnings: Vec::new() };
     let request = ui.reply(Ok(Reply::Submitted(submitted)));
-    assert!(matches!(request, Request::Session(_, SessionOp::SumUp(Sequel::HeldRollover, _))));
+    assert!(matches!(request, Request::Session(_, SessionOp::SumUp(AfterSummary::HeldRollover, _))));
     ui.press("i");
     ui.push(scene::task(1, "s1", "done", "Sum up"));
     ui.push(scene::session(1, "work", json!({"state": "stopped", "handover": "We use MySQL."})));
@@ -87,7 +87,7 @@ fn a_held_rollover_opens_its_summary_once_no_key_is_meant_for_something_else() {
 fn archiving_offers_a_summary_only_where_a_model_could_write_one() {
     let mut ui = Cockpit::open((80, 24), "", vec![talking(json!({}))], Vec::new());
     ui.press("x j enter");
-    assert!(matches!(ui.agree(), Request::Session(_, SessionOp::SumUp(Sequel::Close, _))));
+    assert!(matches!(ui.agree(), Request::Session(_, SessionOp::SumUp(AfterSummary::Close, _))));
     ui.push(talking(json!({"scripted": true})));
     ui.press("x");
     assert!(matches!(ui.agree(), Request::Session(_, SessionOp::Archive(true))));

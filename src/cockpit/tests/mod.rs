@@ -29,7 +29,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{
     app::{App, Input},
     context::{Effect, Settings},
-    guest::Guest,
+    external::ExternalCommand,
     hosts::{ConnectionEvent, HostId, Recovery},
     widgets::paint::plain_painter,
 };
@@ -161,7 +161,7 @@ impl Cockpit {
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
-                Effect::Yield(Guest::Command(words) | Guest::Editor { words, .. }) => {
+                Effect::RunInTerminal(ExternalCommand::Command(words) | ExternalCommand::Editor { words, .. }) => {
                     self.yielded.push(words)
                 }
                 Effect::LoadTheme(name) => self.feed(Input::Theme(name, Ok(plain_painter().theme.into()))),

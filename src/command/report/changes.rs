@@ -8,7 +8,7 @@ use super::{facts, lines, paragraphs, table, titled};
 use crate::{
     config::shorten_home,
     model::{ChangeSum, ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
-    protocol::{Diff, Fate, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
+    protocol::{Diff, CleanAction, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
@@ -141,18 +141,18 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
     let total = match done {
         _ if items.is_empty() => return "There are no checkouts and no checkpoints.".to_owned(),
         true => format!("Freed {} of {}.", sum(|item| item.freed), sum(|item| item.bytes)),
-        false if items.iter().all(|item| item.action != Fate::Remove) => {
+        false if items.iter().all(|item| item.action != CleanAction::Remove) => {
             format!("{} in all.", sum(|item| item.bytes))
         }
         false => format!(
             "{} in all, of which at least {} can go.",
             sum(|item| item.bytes),
-            sum(|item| if item.action == Fate::Remove { item.bytes } else { 0 })
+            sum(|item| if item.action == CleanAction::Remove { item.bytes } else { 0 })
         ),
     };
     let verb = if *done { "went" } else { "go" };
     let results =
-        items.iter().filter(|item| !item.ignored.is_empty() && item.action == Fate::Remove).map(|item| {
+        items.iter().filter(|item| !item.ignored.is_empty() && item.action == CleanAction::Remove).map(|item| {
             format!(
                 "These ignored files {verb} with {}: {}\n",
                 text::one_line(&item.name, 80),

@@ -77,7 +77,7 @@ pub async fn admit_policy(op: PolicyOp, server: &ServerContext) -> Result<Route>
 
 async fn own_rules(cwd: PathBuf, shell: Environment, server: &ServerContext) -> Result<OwnRules> {
     let (config, shell) = (server.settings.load().await?, Arc::new(shell));
-    let place = spawn_blocking(move || Place::imagine(&cwd)).await?;
+    let place = spawn_blocking(move || Place::find_or_assume(&cwd)).await?;
     let answer = opening::trust(&place, &server.reader).await?;
     let gather = move || {
         let mut own = OwnRules::default();

@@ -133,7 +133,7 @@ fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     }
     for (id, session, hold) in changes {
         let Some((detail, budget)) = hold else {
-            cx.queue.change(id, &mut cx.journal, Task::let_go);
+            cx.queue.change(id, &mut cx.journal, Task::clear_hold);
             continue;
         };
         if budgets.get(budget.scope).is_some_and(|budget| !budget.reached) {

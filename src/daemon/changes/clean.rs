@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{config::{Paths, knowledge::Knowledge, remove_tree}, daemon::{checkpoints::Site, user_git::project_git}, model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text}, profile, protocol::{Cleaning, Fate, Leftover, LeftoverKind, Leftovers}, workspace::{self, checkout::Isolated, checkpoint}};
+use crate::{config::{Paths, knowledge::Knowledge, remove_tree}, daemon::{checkpoints::TrackedWorkspace, user_git::project_git}, model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text}, profile, protocol::{Cleaning, CleanAction, Leftover, LeftoverKind, Leftovers}, workspace::{self, checkout::Isolated, checkpoint}};
 
 /// A turn stays while it is one of so many that its session last changed something in, or is this young.
 const KEPT_TURNS: usize = 20;
@@ -49,7 +49,7 @@ impl Sweep {
         let since = Timestamp::now() - SignedDuration::from_hours(24 * KEPT_DAYS);
         let mut stale = stale(&self.turn_checkpoints, since);
         let gone: Vec<_> =
-            items.iter().filter(|item| item.action == Fate::Remove).map(|item| &item.path).collect();
+            items.iter().filter(|item| item.action == CleanAction::Remove).map(|item| &item.path).collect();
         stale.extend(
             self.turn_checkpoints.iter().filter(|turn| gone.contains(&&turn.workspace)).map(|turn| turn.turn),
         );
@@ -67,7 +67,7 @@ impl Sweep {
                 path: path.clone(),
                 bytes: 0,
                 freed: 0,
-                action: Fate::Remove,
+                action: CleanAction::Remove,
                 reason: "you have removed it; its login and history go for good".to_owned(),
                 ignored: Vec::new(),
             };
@@ -94,20 +94,20 @@ impl Sweep {
             || checkout.unlanded(&project_git(&self.request.environment, &checkout.isolation.project)?);
         let (action, reason) =
             match self.users(&checkout.path).find(|session| self.in_use.contains(&session.id)) {
-                Some(session) => (Fate::Keep, format!("{} is using it", session.name)),
-                None if checkout.is_landing() => (Fate::Keep, "it is landing".to_owned()),
+                Some(session) => (CleanAction::Keep, format!("{} is using it", session.name)),
+                None if checkout.is_landing() => (CleanAction::Keep, "it is landing".to_owned()),
                 None if self.request.discard.iter().any(|name| self.is_called(checkout, name)) => {
-                    (Fate::Remove, "you discard it".to_owned())
+                    (CleanAction::Remove, "you discard it".to_owned())
                 }
                 None => match unlanded() {
-                    Ok(None) => (Fate::Remove, "the project has all of its work".to_owned()),
-                    Ok(Some(reason)) => (Fate::Keep, reason),
-                    Err(error) => (Fate::Keep, format!("it cannot be checked: {error:#}")),
+                    Ok(None) => (CleanAction::Remove, "the project has all of its work".to_owned()),
+                    Ok(Some(reason)) => (CleanAction::Keep, reason),
+                    Err(error) => (CleanAction::Keep, format!("it cannot be checked: {error:#}")),
                 },
             };
         let (name, path) = (checkout.isolation.branch.clone(), checkout.path.clone());
         let ignored =
-            if action == Fate::Remove { self.results(checkout).unwrap_or_default() } else { Vec::new() };
+            if action == CleanAction::Remove { self.results(checkout).unwrap_or_default() } else { Vec::new() };
         self.carry_out(
             Leftover {
                 kind: LeftoverKind::Checkout,
@@ -145,10 +145,10 @@ impl Sweep {
             .partition(|turn| stale.contains(&turn.turn));
         let is_in_use = self.users(workspace).any(|session| self.in_use.contains(&session.id));
         let (action, reason) = match (old.len(), kept.len()) {
-            (_, 0) if !is_in_use => (Fate::Remove, "no turn needs them".to_owned()),
-            (0, kept) => (Fate::Keep, format!("of {}", text::plural(kept, "turn"))),
+            (_, 0) if !is_in_use => (CleanAction::Remove, "no turn needs them".to_owned()),
+            (0, kept) => (CleanAction::Keep, format!("of {}", text::plural(kept, "turn"))),
             (old, kept) => {
-                (Fate::Prune, format!("of {}, and of {old} that are old", text::plural(kept, "turn")))
+                (CleanAction::Prune, format!("of {}, and of {old} that are old", text::plural(kept, "turn")))
             }
         };
         let path = checkpoint::folder(&self.paths.checkpoints(), workspace);
@@ -163,11 +163,11 @@ impl Sweep {
             ignored: Vec::new(),
         };
         self.carry_out(item, &path, || {
-            let store = Site::open(&self.paths, workspace, &self.request.environment)?.store;
+            let store = TrackedWorkspace::open(&self.paths, workspace, &self.request.environment)?.store;
             match action {
-                Fate::Remove => store.remove(),
+                CleanAction::Remove => store.remove(),
                 // Even where every turn stays, there is what removed sessions have left.
-                Fate::Keep | Fate::Prune => {
+                CleanAction::Keep | CleanAction::Prune => {
                     let since = kept.iter().map(|turn| turn.began_at).fold(since, Timestamp::min);
                     store.prune(kept.iter().flat_map(|turn| turn.checkpoints()).cloned().collect(), since)
                 }
@@ -177,9 +177,9 @@ impl Sweep {
 
     fn carry_out(&self, mut item: Leftover, folder: &Path, work: impl FnOnce() -> Result<()>) -> Leftover {
         item.bytes = workspace::size(folder);
-        if self.request.is_real && (item.action != Fate::Keep || item.kind == LeftoverKind::Checkpoints) {
+        if self.request.is_real && (item.action != CleanAction::Keep || item.kind == LeftoverKind::Checkpoints) {
             if let Err(error) = work() {
-                (item.action, item.reason) = (Fate::Keep, format!("it could not be cleaned: {error:#}"));
+                (item.action, item.reason) = (CleanAction::Keep, format!("it could not be cleaned: {error:#}"));
             }
             item.freed = item.bytes.saturating_sub(workspace::size(folder));
         }

@@ -8,14 +8,14 @@ use super::{
     files::SessionFiles,
     viewed::{Texts, ViewedFiles},
 };
-use crate::{config::{Paths, knowledge::Knowledge}, daemon::{checkpoints::{Site, runs_outside}, user_git::{project_git, recorder}}, model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text}, protocol::{Diff, Extent, Hunks, Page, ToLand}, workspace::{
+use crate::{config::{Paths, knowledge::Knowledge}, daemon::{checkpoints::{TrackedWorkspace, runs_outside}, user_git::{project_git, recorder}}, model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text}, protocol::{Diff, Extent, Hunks, Page, ToLand}, workspace::{
         checkout::{Isolated, Preview},
         checkpoint,
         checkpoint::Changes,
     }};
 
 /// Leaves out what others did, unless it is to the same files.
-pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {
+pub(super) fn standing(tracked: &TrackedWorkspace, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {
     let mut pairs = Vec::new();
     for turn in turns {
         pairs.extend(turn.steps.iter().map(|step| (turn.began_at, (&step.before, &step.after))));
@@ -24,9 +24,9 @@ pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) 
         pairs.extend(amendments.map(|step| (step.at, (&step.before, &step.after))));
     }
     pairs.sort_by_key(|(at, _)| *at);
-    let mut changes = site.store.changes(pairs.into_iter().map(|(_, pair)| pair))?;
+    let mut changes = tracked.store.changes(pairs.into_iter().map(|(_, pair)| pair))?;
     let uncertain = turns.iter().flat_map(|turn| &turn.steps).filter(|step| step.is_uncertain);
-    for path in site.store.changes(uncertain.map(|step| (&step.before, &step.after)))?.keys() {
+    for path in tracked.store.changes(uncertain.map(|step| (&step.before, &step.after)))?.keys() {
         changes.get_mut(path).into_iter().for_each(|change| change.is_uncertain = true);
     }
     Ok(changes)
@@ -36,7 +36,7 @@ pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) 
 enum Source {
     Nothing,
     Landing(Box<Preview>, Vec<ChangedFile>),
-    Turns(Site, Changes),
+    Turns(TrackedWorkspace, Changes),
 }
 
 /// A file with its place among those of its source.
@@ -69,10 +69,10 @@ impl Source {
         if !turns.iter().any(|turn| turn.has_changed_files()) {
             return Ok(Self::Nothing);
         }
-        let site = subject.site()?;
-        let mut changes = standing(&site, &turns, extent)?;
-        checkpoint::leave_others_out(&site.store, &mut changes)?;
-        Ok(Self::Turns(site, changes))
+        let tracked = subject.tracked()?;
+        let mut changes = standing(&tracked, &turns, extent)?;
+        checkpoint::leave_others_out(&tracked.store, &mut changes)?;
+        Ok(Self::Turns(tracked, changes))
     }
 
     /// The number of files, or of those named `only`, and those after the first `skip`.
@@ -92,17 +92,17 @@ impl Source {
                     Box::new(wanted.into_iter().skip(skip).map(|(place, file)| Ok((place, file.clone())))),
                 )
             }
-            (Self::Turns(site, changes), None) => (
+            (Self::Turns(tracked, changes), None) => (
                 checkpoint::count_files(changes),
-                Box::new(site.describe(changes, skip).map(|file| Ok((0, file?)))),
+                Box::new(tracked.describe(changes, skip).map(|file| Ok((0, file?)))),
             ),
-            (Self::Turns(site, changes), Some(wanted)) => {
+            (Self::Turns(tracked, changes), Some(wanted)) => {
                 let mut changes = changes.clone();
                 // An ignored folder is listed as one file.
                 changes.retain(|path, change| {
                     path.to_string_lossy() == wanted || change.ignored() > 0 && path.starts_with(wanted)
                 });
-                let files = Vec::from_iter(site.describe(&changes, skip).map(|file| Ok((0, file?))));
+                let files = Vec::from_iter(tracked.describe(&changes, skip).map(|file| Ok((0, file?))));
                 (checkpoint::count_files(&changes), Box::new(files.into_iter()))
             }
         }
@@ -119,8 +119,8 @@ impl Source {
         let contents = match self {
             _ if file.is_opaque || file.is_link() => [None, None],
             Self::Landing(preview, _) => preview.contents(*place)?,
-            Self::Turns(site, changes) if let Some(change) = changes.get(Path::new(&file.path)) => {
-                checkpoint::contents(&site.store, change)?
+            Self::Turns(tracked, changes) if let Some(change) = changes.get(Path::new(&file.path)) => {
+                checkpoint::contents(&tracked.store, change)?
             }
             Self::Nothing | Self::Turns(..) => [None, None],
         };

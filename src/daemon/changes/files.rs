@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::{
     config::Paths,
-    daemon::checkpoints::Site,
+    daemon::checkpoints::TrackedWorkspace,
     model::{Environment, Session, TurnCheckpoints},
     protocol::Extent,
 };
@@ -23,8 +23,8 @@ pub struct SessionFiles {
 }
 
 impl SessionFiles {
-    pub(super) fn site(&self) -> Result<Site> {
-        Site::open(&self.paths, &self.session.workspace, &self.shell)
+    pub(super) fn tracked(&self) -> Result<TrackedWorkspace> {
+        TrackedWorkspace::open(&self.paths, &self.session.workspace, &self.shell)
     }
 
     /// The paths within the workspace that a client can mean: from its own folder, and else from the top.

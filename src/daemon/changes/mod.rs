@@ -16,14 +16,14 @@ use jiff::{SignedDuration, Timestamp};
 use self::clean::Sweep;
 pub use self::files::SessionFiles;
 use super::{
-    checkpoints::Site,
+    checkpoints::TrackedWorkspace,
     context::{Area, Context, Handled, Job, Notification, Run, Wait},
     runner::machine::Input,
 };
 use crate::{
     config::reserve,
     model::{Actor, Environment, EventBody, Sentence, Session, SessionId, TurnCheckpoints},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Reply, Topic, Update},
+    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, CleanAction, Hunks, Reply, Topic, Update},
     store::{Db, Write},
 };
 
@@ -66,8 +66,8 @@ fn salvage(cx: &mut Context, mut checkpoints: TurnCheckpoints) {
         return;
     };
     let work = move || {
-        let site = Site::open(&paths, &checkpoints.workspace, &Environment::current())?;
-        site.salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
+        let tracked = TrackedWorkspace::open(&paths, &checkpoints.workspace, &Environment::current())?;
+        tracked.salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
             .into_iter()
             .for_each(|step| checkpoints.add(step));
         anyhow::Ok(TurnCheckpoints { seen_at: Timestamp::now(), ..checkpoints })
@@ -209,7 +209,7 @@ pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
         let (leftovers, turns) = result?;
         turns.into_iter().for_each(|turn| cx.journal.write(Write::RemoveTurnCheckpoints(turn)));
         let is_gone = |session: &Session| {
-            let mut removed = leftovers.items.iter().filter(|item| item.action == Fate::Remove);
+            let mut removed = leftovers.items.iter().filter(|item| item.action == CleanAction::Remove);
             leftovers.done
                 && session.isolation.is_some()
                 && removed.any(|item| item.path == session.workspace)

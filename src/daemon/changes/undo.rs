@@ -6,11 +6,11 @@ use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{diff, files::SessionFiles, rewind};
-use crate::{config::Config, daemon::{checkpoints::{Site, attribution::Call}, memory::MemoryService, user_git::project_git}, model::{Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead, TurnCheckpoints, UndoAction, UndoRecord, limits, text, Entry, TaskId}, policy::Footprint, profile::Profile, protocol::{Extent, UndoKind, UndoOptions, UndoPlan}, workspace::{
+use crate::{config::Config, daemon::{checkpoints::{TrackedWorkspace, attribution::Call}, memory::MemoryService, user_git::project_git}, model::{Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead, TurnCheckpoints, UndoAction, UndoRecord, limits, text, Entry, TaskId}, policy::Footprint, profile::Profile, protocol::{Extent, UndoKind, UndoOptions, UndoPlan}, workspace::{
         checkpoint::{self, Changes},
         git,
         hunks::Hunk,
-        refs::{self, Restoring},
+        refs::{self, RestorePlan},
     }};
 
 /// Of the files that the agent is told by name.
@@ -84,11 +84,11 @@ fn last_taken_back(turn: &TurnCheckpoints) -> Option<Timestamp> {
 }
 
 /// What these steps did. Without `with_uncertain`, a file that only an uncertain one has changed is marked.
-fn changes_of(site: &Site, steps: &[&Step], with_uncertain: bool) -> Result<Changes> {
+fn changes_of(tracked: &TrackedWorkspace, steps: &[&Step], with_uncertain: bool) -> Result<Changes> {
     let (meant, doubted): (Vec<&Step>, Vec<_>) =
         steps.iter().partition(|step| with_uncertain || !step.is_uncertain);
     let compose =
-        |steps: Vec<&Step>| site.store.changes(steps.into_iter().map(|step| (&step.before, &step.after)));
+        |steps: Vec<&Step>| tracked.store.changes(steps.into_iter().map(|step| (&step.before, &step.after)));
     let mut changes = compose(doubted)?;
     changes.values_mut().for_each(|change| change.is_uncertain = true);
     changes.extend(compose(meant)?);
@@ -96,7 +96,7 @@ fn changes_of(site: &Site, steps: &[&Step], with_uncertain: bool) -> Result<Chan
 }
 
 fn plan_undo(
-    site: &Site,
+    tracked: &TrackedWorkspace,
     turn_checkpoints: &mut [TurnCheckpoints],
     to_risky: bool,
     options: UndoOptions,
@@ -129,7 +129,7 @@ fn plan_undo(
     };
     Ok(Plan {
         what: format!("undo {label}{}", if to_risky { " from its last risky action on" } else { "" }),
-        changes: checkpoint::reversed(changes_of(site, &steps, options.uncertain)?),
+        changes: checkpoint::reversed(changes_of(tracked, &steps, options.uncertain)?),
         refs: refs(true),
         uncertain_refs: refs(false),
         entries,
@@ -139,7 +139,7 @@ fn plan_undo(
 
 fn plan_redo(
     subject: &SessionFiles,
-    site: &Site,
+    tracked: &TrackedWorkspace,
     turn_checkpoints: &mut [TurnCheckpoints],
     label: &str,
 ) -> Result<Plan> {
@@ -148,7 +148,7 @@ fn plan_redo(
     if let Some(Amendment { before, after, reverted, .. }) = amendments.find(|step| Some(step.at) == newest)
         && let Some(path) = reverted.take()
     {
-        let mut changes = site.store.changes([(&*after, &*before)])?;
+        let mut changes = tracked.store.changes([(&*after, &*before)])?;
         changes.retain(|changed, _| is_at_or_below(changed, &path));
         return Ok(Plan { what: format!("bring back the changes to {path}"), changes, ..Plan::default() });
     }
@@ -166,10 +166,10 @@ fn plan_redo(
     let amendments = subject.turn_checkpoints.iter().flat_map(|turn| &turn.amendments);
     let mut reverts = Vec::from_iter(amendments.filter(|one| one.reverted.is_some() && Some(one.at) > began));
     reverts.sort_by_key(|one| one.at);
-    let mut changes = changes_of(site, &steps, true)?;
+    let mut changes = changes_of(tracked, &steps, true)?;
     if !reverts.is_empty() {
         let own = steps.iter().map(|step| (&step.before, &step.after));
-        let mut all = site.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
+        let mut all = tracked.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
         all.retain(|path, _| changes.contains_key(path));
         changes = all;
     }
@@ -213,7 +213,7 @@ fn plan_revert(
     Ok(Plan { what, changes: checkpoint::reversed(changes), reverted: Some(named), ..Plan::default() })
 }
 
-fn plan_hunk(site: &Site, file: ChangedFile, line: usize) -> Result<Plan> {
+fn plan_hunk(tracked: &TrackedWorkspace, file: ChangedFile, line: usize) -> Result<Plan> {
     let path = &file.path;
     ensure!(!file.is_opaque && !file.is_link(), "{path} has no lines that can be reverted; revert all of it");
     let hunk = Hunk::all(&file.diff).into_iter().find(|hunk| hunk.holds(line));
@@ -224,7 +224,7 @@ fn plan_hunk(site: &Site, file: ChangedFile, line: usize) -> Result<Plan> {
             hunk.span().start(),
             hunk.span().end()
         ),
-        changes: checkpoint::edited(&site.store, path.as_ref(), |text| hunk.revert(text))?,
+        changes: checkpoint::edited(&tracked.store, path.as_ref(), |text| hunk.revert(text))?,
         reverted: Some(path.clone()),
         ..Plan::default()
     })
@@ -247,8 +247,8 @@ pub fn run(
     Request { mut undo_kind, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<UndoOutcome> {
     let mut turn_checkpoints = Vec::from_iter(choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned());
-    let site = subject.site()?;
-    close_turns(&site, &mut turn_checkpoints)?;
+    let tracked = subject.tracked()?;
+    close_turns(&tracked, &mut turn_checkpoints)?;
     let last = turn_checkpoints.last().context("no turn was chosen")?;
     let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
     let (is_redo, began_at) = (undo_kind == UndoKind::Redo, turn_checkpoints[0].began_at);
@@ -262,7 +262,7 @@ pub fn run(
     };
     let mut warnings = Vec::new();
     let revert = |wanted: &str, turns: &[TurnCheckpoints]| {
-        let changes = diff::standing(&site, &Vec::from_iter(turns), extent)?;
+        let changes = diff::standing(&tracked, &Vec::from_iter(turns), extent)?;
         plan_revert(
             subject,
             changes,
@@ -272,9 +272,9 @@ pub fn run(
         )
     };
     let plan = match &mut undo_kind {
-        UndoKind::Undo => plan_undo(&site, &mut turn_checkpoints, false, options, &label)?,
-        UndoKind::LastRisky => plan_undo(&site, &mut turn_checkpoints, true, options, &label)?,
-        UndoKind::Redo => plan_redo(subject, &site, &mut turn_checkpoints, &label)?,
+        UndoKind::Undo => plan_undo(&tracked, &mut turn_checkpoints, false, options, &label)?,
+        UndoKind::LastRisky => plan_undo(&tracked, &mut turn_checkpoints, true, options, &label)?,
+        UndoKind::Redo => plan_redo(subject, &tracked, &mut turn_checkpoints, &label)?,
         UndoKind::File(wanted) => revert(wanted, &turn_checkpoints)?,
         UndoKind::Hunk(wanted, line, shown) => {
             let file = diff::find(subject, extent, wanted)?;
@@ -285,7 +285,7 @@ pub fn run(
             );
             warnings.extend(file.note.as_ref().map(|note| format!("{}: {note}.", file.path)));
             match file.status {
-                FileStatus::Modified => plan_hunk(&site, file, *line)?,
+                FileStatus::Modified => plan_hunk(&tracked, file, *line)?,
                 // A file that is new or gone has one hunk.
                 _ => revert(wanted, &turn_checkpoints)?,
             }
@@ -293,34 +293,34 @@ pub fn run(
     };
 
     let spared = Some(began_at).filter(|_| !is_redo && !options.commits);
-    let (restoring, mut refs) = plan_refs(subject, &site, &plan, spared)?;
-    if let Some((then, now)) = began_on.zip(git::branch(&site.workspace)).filter(|(then, now)| then != now)
-        && !restoring.as_ref().is_some_and(Restoring::moves_head)
+    let (ref_plan, mut refs) = plan_refs(subject, &tracked, &plan, spared)?;
+    if let Some((then, now)) = began_on.zip(git::branch(&tracked.workspace)).filter(|(then, now)| then != now)
+        && !ref_plan.as_ref().is_some_and(RestorePlan::moves_head)
     {
         warnings.push(format!("The turn began on {then}, and you are on {now}. You stay there."));
     }
     // So that no session at work in this folder takes these changes for its own.
-    let named = plan.changes.keys().filter(|_| is_real).map(|path| site.workspace.join(path)).collect();
+    let named = plan.changes.keys().filter(|_| is_real).map(|path| tracked.workspace.join(path)).collect();
     let _call = Call::new(
         subject.session.id,
-        &site.workspace,
-        Footprint { named, is_open: false, moves_refs: is_real && restoring.is_some() },
+        &tracked.workspace,
+        Footprint { named, is_open: false, moves_refs: is_real && ref_plan.is_some() },
         "git",
     )
     .open();
-    let mut restored = checkpoint::carry_over(&site.store, &plan.changes, is_real)?;
+    let mut restored = checkpoint::carry_over(&tracked.store, &plan.changes, is_real)?;
     restored.files.sort_by_key(|file| (!file.action.is_failure(), file.action.is_done()));
     let mut moved = Vec::new();
-    if let Some(mut restoring) = restoring {
+    if let Some(mut ref_plan) = ref_plan {
         if restored.files.iter().any(|file| file.action.is_failure()) {
-            restoring.spare_stashes();
+            ref_plan.spare_stashes();
         }
         if is_real {
-            moved = restoring.apply().context(
+            moved = ref_plan.apply().context(
                 "the files are done, but not git's refs. Nothing is lost: mend that, and run it again",
             )?;
         }
-        refs.splice(..0, restoring.listed);
+        refs.splice(..0, ref_plan.listed);
     }
     let entries = plan.entries;
     let taken = match entries.is_empty() {
@@ -374,10 +374,10 @@ pub fn run(
 }
 
 /// Takes the last checkpoint of each turn that lacks it.
-fn close_turns(site: &Site, turns: &mut [TurnCheckpoints]) -> Result<()> {
+fn close_turns(tracked: &TrackedWorkspace, turns: &mut [TurnCheckpoints]) -> Result<()> {
     for turn in turns {
         if let Some(known) = turn.unclosed.take() {
-            let steps = site
+            let steps = tracked
                 .salvage(&known, Some(turn.seen_at))
                 .context("nothing was changed, since no checkpoint could be made first")?;
             steps.into_iter().for_each(|step| turn.add(step));
@@ -389,10 +389,10 @@ fn close_turns(site: &Site, turns: &mut [TurnCheckpoints]) -> Result<()> {
 /// Plans the changes to git's refs, and lists the refs that are left alone.
 fn plan_refs<'a>(
     subject: &SessionFiles,
-    site: &'a Site,
+    tracked: &'a TrackedWorkspace,
     plan: &Plan,
     spared: Option<Timestamp>,
-) -> Result<(Option<Restoring<'a>>, Vec<NamedUndo>)> {
+) -> Result<(Option<RestorePlan<'a>>, Vec<NamedUndo>)> {
     let mut left = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
         name: text::one_line(&change.name, 200),
         action: UndoAction::Uncertain,
@@ -401,8 +401,8 @@ fn plan_refs<'a>(
     if plan.refs.is_empty() {
         return Ok((None, left));
     }
-    let git = project_git(&subject.shell, &site.workspace)?;
-    match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
+    let git = project_git(&subject.shell, &tracked.workspace)?;
+    match RestorePlan::plan(&git, &tracked.workspace, &tracked.store.history, &plan.refs, spared) {
         Ok(planned) => Ok((Some(planned), left)),
         Err(error) => {
             left.push(NamedUndo { name: "git".into(), action: UndoAction::Uncovered, detail: format!("{error:#}") });

@@ -16,7 +16,7 @@ use super::{
     commands::{self, ChatCommand},
     message_text, reach,
 };
-use crate::{config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home}, daemon::{context::ServerContext, settings::{opening, opening::Opening}}, gateway::Adapter, model::{Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId, chat::{Inbound, InboundKind}, limits, lock}, profile::Profile, protocol::{NewSession, Reply, ThreadRecord}, workspace::Place};
+use crate::{config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home}, daemon::{context::ServerContext, settings::{opening, opening::ResolvedSession}}, gateway::Adapter, model::{Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId, chat::{Inbound, InboundKind}, limits, lock}, profile::Profile, protocol::{NewSession, Reply, ThreadRecord}, workspace::Place};
 
 /// Bounds the memory, since each thread may hold the files of one message.
 const THREADS_AT_ONCE: usize = 8;
@@ -53,7 +53,7 @@ pub enum ChatAction {
 }
 
 pub enum Recipient {
-    New(Box<Opening>),
+    New(Box<ResolvedSession>),
     Existing(SessionId),
 }
 
@@ -283,7 +283,7 @@ impl Incoming<'_> {
         )))
     }
 
-    async fn open(&self, agent: Option<String>) -> Result<Opening> {
+    async fn open(&self, agent: Option<String>) -> Result<ResolvedSession> {
         let config = self.config;
         let ServerContext { paths, reader, .. } = self.server;
         let place = self.confined(self.folder()).await?;

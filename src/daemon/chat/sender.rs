@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::{ChannelState, Status, message_text::defuse, pause_after, receiver::context_of, uploads};
-use crate::{daemon::context::ServerContext, gateway::{Adapter, Earlier, Fault, TRANSFER}, model::{chat::{ChatThread, OutboundMessage}, text, lock}, protocol::Health, store::{ChatWrite, Write}};
+use crate::{daemon::context::ServerContext, gateway::{Adapter, ReplyContext, Fault, TRANSFER}, model::{chat::{ChatThread, OutboundMessage}, text, lock}, protocol::Health, store::{ChatWrite, Write}};
 
 /// A held thread is tried again after this, if its user has not written by then.
 const HOLD: Duration = Duration::from_secs(3600);
@@ -88,7 +88,7 @@ impl MessageSender {
             .fold(self.quiet_until, Instant::max)
     }
 
-    async fn deliver(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+    async fn deliver(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault> {
         let Some(id) = outbound.file_of else { return self.adapter.send(outbound, earlier).await };
         let path = PathBuf::from(&outbound.text);
         let server = self.server.clone();
@@ -119,7 +119,7 @@ impl MessageSender {
         let context = context_of(&outbound.thread);
         let thread = outbound.thread.clone();
         let earlier = self.server.reader.read(move |db| {
-            Ok(Earlier {
+            Ok(ReplyContext {
                 posted: card.map(|card| db.posted_card(card.id)).transpose()?.flatten(),
                 context: db.channel_note(&context)?,
             })
@@ -177,7 +177,7 @@ fn count_unclear(fault: Fault, count: &mut u32) -> Fault {
 }
 
 /// The user is told of a loss, if anything gets through at all. A card that cannot be changed is posted anew with its next message.
-fn given_up(outbound: OutboundMessage, earlier: &Earlier) -> Vec<ChatWrite> {
+fn given_up(outbound: OutboundMessage, earlier: &ReplyContext) -> Vec<ChatWrite> {
     let mattered = !outbound.is_progress() && earlier.posted.is_none();
     let notice = (mattered && outbound.text != REFUSED)
         .then(|| ChatWrite::Post(OutboundMessage::new(&outbound.thread, REFUSED.to_owned(), None)));

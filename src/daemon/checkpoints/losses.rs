@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 
-use super::Site;
+use super::TrackedWorkspace;
 use crate::{config::{Config, Paths, rules::RuleFile}, model::{Concern, Environment, Loss, NetworkMode, Rule, SandboxLevel, Scope, text}, policy::{Assessment, Classifier}, workspace::{Place, checkpoint, checkpoint::Coverage}, daemon::user_git::git_for_classifier};
 
 /// Makes each part risky that destroys something in the workspace for good, and gives a caution for the card.
@@ -57,7 +57,7 @@ impl CommandJudge {
         sandbox: SandboxLevel,
         network: Option<NetworkMode>,
     ) -> Result<Self> {
-        let Place { cwd, workspace } = Place::imagine(folder);
+        let Place { cwd, workspace } = Place::find_or_assume(folder);
         let mut classifier = Classifier::new(paths, &workspace, &cwd, shell.home(), sandbox)?;
         classifier.git = git_for_classifier(shell, &workspace);
         let mut rules = Vec::new();
@@ -84,7 +84,7 @@ impl CommandJudge {
     pub fn worst(&self, command: &str) -> Concern {
         let mut assessment = self.classifier.command(command, None);
         let list =
-            || Site::setup(&self.paths, &self.workspace, &self.shell).and_then(checkpoint::coverage).ok();
+            || TrackedWorkspace::setup(&self.paths, &self.workspace, &self.shell).and_then(checkpoint::coverage).ok();
         if self.workspace.is_dir() {
             weigh(&mut assessment, &self.workspace, || self.coverage.get_or_init(list).as_ref());
         }

@@ -19,7 +19,7 @@ use crate::{config::{
     }, model::{ChangedFile, Checkpoint, Environment, Step}, profile, sandbox, workspace::{checkpoint, checkpoint::{Changes, Setup, Store}, git::Git}};
 
 /// A workspace with its checkpoints.
-pub struct Site {
+pub struct TrackedWorkspace {
     pub store: Arc<Store>,
     pub workspace: PathBuf,
     lists: Arc<Knowledge>,
@@ -29,7 +29,7 @@ pub fn runs_outside(lists: &Knowledge, path: &str) -> bool {
     [ListName::Settings, ListName::RunsLater].into_iter().any(|list| lists.holds(list, path))
 }
 
-impl Site {
+impl TrackedWorkspace {
     fn setup(paths: &Paths, workspace: &Path, shell: &Environment) -> Result<Setup> {
         let home = shell.home().and_then(|home| home.canonicalize().ok());
         ensure!(

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 
 use crate::{
-    daemon::{journal::Journal, settings::opening::Opening},
+    daemon::{journal::Journal, settings::opening::ResolvedSession},
     model::{
         Attachment, Comments, Environment, Image, ImageId, Isolation, Session, SessionId, SessionRef,
         SessionState, SharedPath, Usage, Work, check_name, name_from_prompt,
@@ -94,8 +94,8 @@ impl Sessions {
         found.with_context(|| wanted.unknown())
     }
 
-    pub fn create(&mut self, opening: &Opening, prompt: &str, journal: &mut Journal) -> Result<SessionId> {
-        let Opening { request, entry, place, sandbox, approvals, checkouts, .. } = opening;
+    pub fn create(&mut self, opening: &ResolvedSession, prompt: &str, journal: &mut Journal) -> Result<SessionId> {
+        let ResolvedSession { request, entry, place, sandbox, approvals, checkouts, .. } = opening;
         let name = match request.name.clone() {
             Some(name) => self.check_free(&name).map(|()| name)?,
             None => self.free_name(&name_from_prompt(&journal.masker().masked(prompt.to_owned()))),
@@ -168,8 +168,8 @@ impl Sessions {
     }
 
     /// Gives a session to another profile, with which a new conversation begins.
-    pub fn reassign(&mut self, id: SessionId, opening: &Opening, journal: &mut Journal) {
-        let Opening { request, entry, sandbox, approvals, .. } = opening;
+    pub fn reassign(&mut self, id: SessionId, opening: &ResolvedSession, journal: &mut Journal) {
+        let ResolvedSession { request, entry, sandbox, approvals, .. } = opening;
         self.change(id, journal, |session| {
             (session.agent, session.profile) = (entry.agent.name.clone(), entry.name.clone());
             (session.scripted, session.fully_gated) = (entry.agent.scripted, entry.agent.is_gated());

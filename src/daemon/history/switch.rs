@@ -8,7 +8,7 @@ use crate::{
     daemon::{
         context::{Context, Handled, Job, ServerContext, Wait},
         handover, sessions,
-        settings::{opening, opening::Opening},
+        settings::{opening, opening::ResolvedSession},
     },
     model::{Actor, EventBody, NetworkMode, Outcome, SandboxLevel, Session, SessionId, Task, limits},
     profile::Profile,
@@ -22,7 +22,7 @@ const NEW_CHECKOUT: &str = "You work in a new checkout, which has the work so fa
 pub struct Plan {
     from: SessionId,
     is_fork: bool,
-    opening: Opening,
+    opening: ResolvedSession,
     handover: String,
     warnings: Vec<String>,
 }
@@ -97,7 +97,7 @@ pub(super) fn carry_out(cx: &mut Context, plan: &mut Plan, by: Actor) -> Result<
             return Ok(Handled::Wait(Wait::Exit(old.id)));
         }
         cx.sessions.reassign(old.id, opening, &mut cx.journal);
-        cx.queue.hasten(old.id, &mut cx.journal);
+        cx.queue.end_waits(old.id, &mut cx.journal);
         sessions::introduce(cx, old.id, &opening.entry.agent);
         old.id
     };

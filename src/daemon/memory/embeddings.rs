@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::MemoryService;
-use crate::{config::memory::{Embeddings, MemorySettings}, memory::{Embedder, Meaning}, model::lock};
+use crate::{config::memory::{Embeddings, MemorySettings}, memory::{Embedder, EmbeddingVector}, model::lock};
 
 /// How long a recall waits for new entries to be embedded, and then for its own query.
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ impl MemoryService {
         text: &str,
         settings: &MemorySettings,
         timeout: Timeouts,
-    ) -> (Option<Meaning>, Option<String>) {
+    ) -> (Option<EmbeddingVector>, Option<String>) {
         let Some(settings) = settings.embeddings.as_ref().filter(|_| !text.trim().is_empty()) else {
             return (None, None);
         };

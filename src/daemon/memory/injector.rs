@@ -10,8 +10,8 @@ use super::{MemoryService, embeddings};
 use crate::{
     agent::{Driver, Order, Output, Report},
     config::{AgentSpec, DriverKind},
-    memory::{Memory, Query, layers::Told, recall_query, rules},
-    model::{Briefing, ContextLayer, EventBody},
+    memory::{Memory, Query, layers::InjectedContext, recall_query, rules},
+    model::{PromptContext, ContextLayer, EventBody},
     workspace::Place,
 };
 
@@ -26,7 +26,7 @@ pub struct ContextInjector {
     /// Where the project's rules lie, unless the profile keeps them out.
     pub place: Option<Place>,
     pub is_trusted: bool,
-    pub told: Told,
+    pub told: InjectedContext,
 }
 
 impl ContextInjector {
@@ -36,7 +36,7 @@ impl ContextInjector {
         while let Some(report) = output.reports.get(index) {
             index += 1;
             match report {
-                Report::Forgot | Report::ThreadCleared => self.told = Told::default(),
+                Report::Forgot | Report::ThreadCleared => self.told = InjectedContext::default(),
                 Report::KeptLatest => {
                     let (blocks, mut instead) = (self.told.latest(), Output::default());
                     instead.report(Report::Forgot);
@@ -59,7 +59,7 @@ impl ContextInjector {
     }
 
     pub fn deliver(
-        (briefing, warnings): (Briefing, Vec<String>),
+        (briefing, warnings): (PromptContext, Vec<String>),
         driver: &mut dyn Driver,
         output: &mut Output,
     ) {
@@ -68,15 +68,15 @@ impl ContextInjector {
     }
 
     /// The rules and memories to send with a prompt, and any warnings.
-    pub async fn brief(&self, prompt: &str) -> (Briefing, Vec<String>) {
-        let (mut briefing, mut warnings) = (Briefing::default(), Vec::new());
+    pub async fn brief(&self, prompt: &str) -> (PromptContext, Vec<String>) {
+        let (mut briefing, mut warnings) = (PromptContext::default(), Vec::new());
         if !self.agent.takes_context() {
             return (briefing, warnings);
         }
         let (rules, remembered) = tokio::join!(in_time(self.rules()), in_time(self.remembered(prompt)));
         for (part, what) in [(rules, "the project's rules"), (remembered, "memory")] {
             match part {
-                Ok((Briefing { fresh, held }, more)) => {
+                Ok((PromptContext { fresh, held }, more)) => {
                     briefing.fresh.extend(fresh);
                     briefing.held.extend(held);
                     warnings.extend(more);
@@ -87,19 +87,19 @@ impl ContextInjector {
         (briefing, warnings)
     }
 
-    async fn rules(&self) -> Result<(Briefing, Vec<String>)> {
+    async fn rules(&self) -> Result<(PromptContext, Vec<String>)> {
         let Some(place) = self.place.clone() else { return Ok(Default::default()) };
         let agent = self.agent.clone();
         let is_trusted = self.is_trusted;
         let paths = self.service.0.settings.paths.clone();
         let (parts, mut warnings) =
             spawn_blocking(move || rules::to_hand(&agent, &place, is_trusted, &paths)).await?;
-        let mut briefing = Briefing::default();
+        let mut briefing = PromptContext::default();
         warnings.extend(self.told.brief(ContextLayer::Rules, parts, &mut briefing));
         Ok((briefing, warnings))
     }
 
-    async fn remembered(&self, prompt: &str) -> Result<(Briefing, Vec<String>)> {
+    async fn remembered(&self, prompt: &str) -> Result<(PromptContext, Vec<String>)> {
         let settings = self.service.settings().await?;
         if !settings.enabled {
             return Ok(Default::default());

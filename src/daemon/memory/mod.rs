@@ -27,7 +27,7 @@ use super::{
 use crate::{
     config::memory::MemorySettings,
     memory::{Memory, Query, recall_query},
-    protocol::{Recollection, Update},
+    protocol::{RecalledEntry, Update},
     store,
     store::{Database, Repair, Searcher},
 };
@@ -144,7 +144,7 @@ impl MemoryService {
         project: Option<PathBuf>,
         text: &str,
         limit: usize,
-    ) -> Result<(Vec<Recollection>, Option<String>)> {
+    ) -> Result<(Vec<RecalledEntry>, Option<String>)> {
         let (settings, text) = (self.settings().await?, recall_query(text));
         self.index_folders(Some(project.clone())).await?;
         let (meaning, warning) = self.meaning(&text, &settings, embeddings::FOR_A_SEARCH).await;

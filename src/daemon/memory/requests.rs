@@ -212,7 +212,7 @@ async fn preview(
     service: &MemoryService,
 ) -> Result<Vec<Injection>> {
     let config = service.0.settings.load().await?;
-    let here = place.clone().unwrap_or_else(|| Place::imagine("/".as_ref()));
+    let here = place.clone().unwrap_or_else(|| Place::find_or_assume("/".as_ref()));
     profile.iter().try_for_each(|name| config.check_profile_exists(&service.0.settings.paths, name))?;
     let agents = opening::agent_statuses(
         here,

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    failure::{Failure, Red},
+    failure::{Failure, FailedCommand},
     runs::{self, Run},
     steps::Prepared,
 };
@@ -107,13 +107,13 @@ async fn make_all(
             .failed(code)
             .with_context(|| format!("the check could not be run: {}", text::failure_line(&output)))?;
         let kept = if let Run::Check { kept, .. } = &run { &kept[..] } else { &[] };
-        return Err(Failure::Red(Red {
+        return Err(Failure::FailedCommand(FailedCommand {
             what: what.to_owned(),
             kind,
             output: text::end_of(output.trim_end(), limits::FEEDBACK).to_owned(),
             refused: refused.into_iter().take(REFUSALS).collect(),
             kept_scripts: kept.iter().map(|path| path.display().to_string()).collect(),
-            is_targets: false,
+            fails_on_target: false,
         }));
     }
     Ok(Some(()))

@@ -11,7 +11,7 @@ pub enum Failure {
     Conflict(Vec<String>),
     /// Its pull request has commits that the checkout lacks.
     Behind,
-    Red(Red),
+    FailedCommand(FailedCommand),
     /// The target has moved during a check that has failed.
     Outdated,
     Doubts(Doubts),
@@ -20,21 +20,21 @@ pub enum Failure {
 
 /// A check or a hook that has failed.
 #[derive(Clone)]
-pub struct Red {
+pub struct FailedCommand {
     /// Such as "the check `make test`".
     pub what: String,
-    pub kind: RedKind,
+    pub kind: CommandKind,
     pub output: String,
     /// The places that it could not connect to.
     pub refused: Vec<Destination>,
     /// The scripts of the check that the work has changed, and that ran as the target has them.
     pub kept_scripts: Vec<String>,
     /// The target fails it without this work too.
-    pub is_targets: bool,
+    pub fails_on_target: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum RedKind {
+pub enum CommandKind {
     /// The check, or the set-up before a run. These can fail without the work.
     Check,
     /// A hook that judges the work's own changes.
@@ -80,8 +80,8 @@ impl Failure {
                 format!("the work conflicts with {} in {}", onto(entry), text::some_of(files))
             }
             Self::Behind => "the pull request has commits that the checkout lacks".to_owned(),
-            Self::Red(Red { what, output, is_targets, .. }) => {
-                let also = if *is_targets {
+            Self::FailedCommand(FailedCommand { what, output, fails_on_target, .. }) => {
+                let also = if *fails_on_target {
                     format!(", and fails on {} by itself too", onto(entry))
                 } else {
                     String::new()
@@ -106,28 +106,28 @@ impl Failure {
                 text::quoted(&text::some_of(files))
             ),
             Self::Behind => catch_up(session),
-            Self::Red(Red { is_targets: true, .. }) | Self::Outdated | Self::Doubts(_) | Self::Refused(_) => {
+            Self::FailedCommand(FailedCommand { fails_on_target: true, .. }) | Self::Outdated | Self::Doubts(_) | Self::Refused(_) => {
                 return None;
             }
             // The hook lacks something that it would download.
-            Self::Red(Red { kind: RedKind::Hook | RedKind::Message, refused, .. }) if !refused.is_empty() => {
+            Self::FailedCommand(FailedCommand { kind: CommandKind::Hook | CommandKind::Message, refused, .. }) if !refused.is_empty() => {
                 return None;
             }
-            Self::Red(Red { kind: RedKind::Message, .. })
+            Self::FailedCommand(FailedCommand { kind: CommandKind::Message, .. })
                 if entry.options.message.is_some() && entry.options.how == Landing::Squash =>
             {
                 return None;
             }
-            Self::Red(Red { what, kind: RedKind::Message, output, .. }) => format!(
+            Self::FailedCommand(FailedCommand { what, kind: CommandKind::Message, output, .. }) => format!(
                 "Your work cannot land, because {what} fails:\n{}\n\nCommit what you have, and give each of your commits a message that passes.",
                 text::quoted(output)
             ),
-            Self::Red(Red { what, kind: RedKind::Check, output, .. }) => format!(
+            Self::FailedCommand(FailedCommand { what, kind: CommandKind::Check, output, .. }) => format!(
                 "Your work was merged with the project's branch {onto}, and {what} fails on the result:\n{}\n\n{update}, since other work may have landed. Mend the cause, without weakening the check or any test.{}",
                 text::quoted(output),
                 if verb == "rebase" { " Each of your commits must pass by itself." } else { "" }
             ),
-            Self::Red(Red { what, output, .. }) => format!(
+            Self::FailedCommand(FailedCommand { what, output, .. }) => format!(
                 "Your work cannot land, because {what} fails on it:\n{}\n\nMend the cause, and leave the hook as it is.",
                 text::quoted(output)
             ),
@@ -149,7 +149,7 @@ impl Failure {
                 Landed { conflicts, ..result(LandingState::Conflict) }
             }
             Self::Behind => result(LandingState::Conflict),
-            Self::Red(Red { kind, output, refused, kept_scripts, .. }) => {
+            Self::FailedCommand(FailedCommand { kind, output, refused, kept_scripts, .. }) => {
                 let rule = |place: &Destination| {
                     format!(
                         "It could not connect to {place}; `pilothouse policy add allow 'net: {place}'` lets it"
@@ -163,7 +163,7 @@ impl Failure {
                     )
                 };
                 let way_past =
-                    (kind != RedKind::Check).then(|| "`--no-verify` leaves your hooks out".to_owned());
+                    (kind != CommandKind::Check).then(|| "`--no-verify` leaves your hooks out".to_owned());
                 let warnings =
                     refused.iter().map(rule).chain(kept_scripts.iter().map(script)).chain(way_past).collect();
                 Landed { output: Some(output), warnings, ..result(LandingState::CheckFailed) }

@@ -26,8 +26,8 @@ use anyhow::{Context as _, Result};
 use self::{
     chain::{Link, State},
     check::Subject,
-    failure::{Failure, Red, RedKind},
-    project::{Baseline, Blamed, ProjectQueue, Step, Suspect, Tried, branch_of},
+    failure::{Failure, FailedCommand, CommandKind},
+    project::{Baseline, Rejection, ProjectQueue, Step, Suspect, BuiltCandidate, branch_of},
     steps::Prepared,
 };
 pub use self::{
@@ -161,19 +161,19 @@ impl MergeQueue {
     /// Acts on each failure that is certain by now, and says whether there was any.
     fn settle_failures(&mut self, cx: &mut Context, project: &Path) -> Result<bool> {
         let (queue, mut failures) = (self.queue(project), Vec::new());
-        let blamed = Vec::from_iter(
+        let rejections = Vec::from_iter(
             queue.chains.values_mut().flat_map(|chain| std::iter::from_fn(|| chain.pop_failed())),
         );
-        let has_any = !blamed.is_empty();
-        for (id, Blamed(failure, prepared)) in blamed {
+        let has_any = !rejections.is_empty();
+        for (id, Rejection(failure, prepared)) in rejections {
             match (failure, prepared) {
                 // No agent is asked to mend what was broken before its work.
-                (Failure::Red(red), Some(prepared))
-                    if red.kind == RedKind::Check && outcome::has_rounds_left(cx, &prepared.entry) =>
+                (Failure::FailedCommand(failed), Some(prepared))
+                    if failed.kind == CommandKind::Check && outcome::has_rounds_left(cx, &prepared.entry) =>
                 {
                     let base = prepared.candidate.base.clone();
                     queue.baselines.entry(base.clone()).or_insert_with(|| check_base(prepared));
-                    queue.suspects.push(Suspect { session: id, base, red });
+                    queue.suspects.push(Suspect { session: id, base, failed });
                 }
                 // It is still in line, and so is built again.
                 (Failure::Outdated, _) => {}
@@ -183,7 +183,7 @@ impl MergeQueue {
         for suspect in std::mem::take(&mut queue.suspects) {
             match queue.baselines.get(&suspect.base) {
                 Some(Baseline::Known(passes)) => {
-                    failures.push((suspect.session, Failure::Red(Red { is_targets: !passes, ..suspect.red })))
+                    failures.push((suspect.session, Failure::FailedCommand(FailedCommand { fails_on_target: !passes, ..suspect.failed })))
                 }
                 _ => queue.suspects.push(suspect),
             }
@@ -251,9 +251,9 @@ impl MergeQueue {
                 Ok(prepared) if prepared.has_landed => {
                     return queues.record_earlier_landing(cx, project, prepared);
                 }
-                Ok(prepared) if prepared.gate.is_open() => State::Passed(Tried(prepared, None)),
+                Ok(prepared) if prepared.gate.is_open() => State::Passed(BuiltCandidate(prepared, None)),
                 Ok(prepared) => queues.check(project, &branch, prepared),
-                Err(failure) => State::Failed(Blamed(failure, None)),
+                Err(failure) => State::Failed(Rejection(failure, None)),
             };
             let stack = began.work.map(|work| work.stack).unwrap_or_default();
             queues.queue(project).chains.entry(branch).or_default().push(Link { session: id, stack, state });
@@ -274,13 +274,13 @@ impl MergeQueue {
         Ok(())
     }
 
-    fn check(&mut self, project: &Path, branch: &str, prepared: Arc<Prepared>) -> State<Tried, Blamed> {
+    fn check(&mut self, project: &Path, branch: &str, prepared: Arc<Prepared>) -> State<BuiltCandidate, Rejection> {
         self.last_check += 1;
         let (check, project, branch) = (self.last_check, project.to_owned(), branch.to_owned());
         let running = check::start(prepared.clone(), Subject::Candidate, move |verdict, cx| {
             cx.with(|queues: &mut Self, _| queues.queue(&project).judge(&branch, check, verdict))
         });
-        State::Checking(check, Tried(prepared, Some(running)))
+        State::Checking(check, BuiltCandidate(prepared, Some(running)))
     }
 
     fn land(&mut self, project: &Path, prepared: Arc<Prepared>) -> Job {
@@ -314,7 +314,7 @@ fn check_base(prepared: Arc<Prepared>) -> Baseline {
                 queue.suspects.retain(|suspect| suspect.base != base);
                 queue.baselines.remove(&base);
             } else {
-                queue.baselines.insert(base, Baseline::Known(!matches!(verdict, Err(Failure::Red(_)))));
+                queue.baselines.insert(base, Baseline::Known(!matches!(verdict, Err(Failure::FailedCommand(_)))));
             }
         });
     }))

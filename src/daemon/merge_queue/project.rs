@@ -9,7 +9,7 @@ use std::{
 use super::{
     chain::Chain,
     check::Running,
-    failure::{Failure, Red},
+    failure::{Failure, FailedCommand},
     steps::Prepared,
 };
 use crate::{
@@ -18,13 +18,13 @@ use crate::{
 };
 
 /// A candidate, with its check while that runs.
-pub struct Tried(
+pub struct BuiltCandidate(
     pub Arc<Prepared>,
     #[expect(dead_code, reason = "dropping it ends the check")] pub Option<Running>,
 );
 
 /// Why a session cannot land, with its candidate if one was built.
-pub struct Blamed(pub Failure, pub Option<Arc<Prepared>>);
+pub struct Rejection(pub Failure, pub Option<Arc<Prepared>>);
 
 /// Whether a commit of a target passes the check by itself.
 pub enum Baseline {
@@ -36,7 +36,7 @@ pub enum Baseline {
 pub struct Suspect {
     pub session: SessionId,
     pub base: String,
-    pub red: Red,
+    pub failed: FailedCommand,
 }
 
 /// What is done with git, one at a time.
@@ -50,7 +50,7 @@ pub enum Step {
 #[derive(Default)]
 pub struct ProjectQueue {
     /// By the branch that each moves.
-    pub chains: BTreeMap<String, Chain<Tried, Blamed>>,
+    pub chains: BTreeMap<String, Chain<BuiltCandidate, Rejection>>,
     pub baselines: HashMap<String, Baseline>,
     pub suspects: Vec<Suspect>,
     pub is_busy: bool,
@@ -91,13 +91,13 @@ impl ProjectQueue {
 
     /// `queued` are in the order of the queue. `is_held` says whether a job has a session's files.
     pub fn next_step(&self, queued: &[Arc<Session>], cx: &Context) -> Option<Step> {
-        if let Some((_, Tried(prepared, _))) =
+        if let Some((_, BuiltCandidate(prepared, _))) =
             self.chains.values().filter_map(Chain::passed).find(|(id, _)| !cx.is_held(*id))
         {
             return Some(Step::Land(prepared.clone()));
         }
         let checking: usize = self.chains.values().map(Chain::checking).sum();
-        let limit = self.chains.values().filter_map(Chain::last).map(|tried| tried.0.gate.parallel).min();
+        let limit = self.chains.values().filter_map(Chain::last).map(|built| built.0.gate.parallel).min();
         let mut passed_over = Vec::<PathBuf>::new();
         let waiting = queued.iter().filter(|session| is_in_line(session) && !self.has(session.id));
         for session in waiting.filter(|_| limit.is_none_or(|limit| checking < limit)) {
@@ -122,8 +122,8 @@ impl ProjectQueue {
 
     pub fn judge(&mut self, branch: &str, check: u64, verdict: Result<(), Failure>) {
         if let Some(chain) = self.chains.get_mut(branch) {
-            chain.judge(check, |Tried(prepared, _)| {
-                verdict.map_err(|failure| Blamed(failure, Some(prepared.clone())))
+            chain.judge(check, |BuiltCandidate(prepared, _)| {
+                verdict.map_err(|failure| Rejection(failure, Some(prepared.clone())))
             });
         }
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{failure::RedKind, scratch::Scratch, steps::Prepared};
+use super::{failure::CommandKind, scratch::Scratch, steps::Prepared};
 use crate::{
     model::{Landing, limits, text},
     workspace::{
@@ -29,14 +29,14 @@ pub enum Run {
 
 /// Commands that must all succeed, each with its name for a person.
 #[derive(Default)]
-pub struct Script(Vec<(RedKind, String, String)>);
+pub struct Script(Vec<(CommandKind, String, String)>);
 
 fn quote(word: impl AsRef<Path>) -> String {
     shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default().into_owned()
 }
 
 impl Script {
-    fn add(&mut self, kind: RedKind, what: impl Into<String>, command: impl AsRef<str>) {
+    fn add(&mut self, kind: CommandKind, what: impl Into<String>, command: impl AsRef<str>) {
         self.0.push((kind, what.into(), format!("/bin/sh -c {}", quote(command.as_ref()))));
     }
 
@@ -47,7 +47,7 @@ impl Script {
     }
 
     /// The step that has failed. Without an exit code, that is the last. None if the script has not run.
-    pub fn failed(&self, code: Option<i32>) -> Option<(RedKind, &str)> {
+    pub fn failed(&self, code: Option<i32>) -> Option<(CommandKind, &str)> {
         let step = code.map_or(self.0.last(), |code| self.0.get(usize::try_from(code - FIRST_CODE).ok()?));
         step.map(|(kind, what, _)| (*kind, what.as_str()))
     }
@@ -82,7 +82,7 @@ impl Run {
         let scratch = Scratch::new(inputs, git, gate, commit, matches!(self, Self::Hooks))?;
         let update = commands::implied_update(&project, scratch.path());
         for command in gate.setup.iter().chain(&update) {
-            script.add(RedKind::Check, format!("the set-up `{}`", text::one_line(command, 60)), command);
+            script.add(CommandKind::Check, format!("the set-up `{}`", text::one_line(command, 60)), command);
         }
         match self {
             Self::Hooks => add_hooks(prepared, git, &scratch, &mut script)?,
@@ -117,7 +117,7 @@ impl Run {
                 };
                 let command = format!("{}exec /bin/sh -c {}", String::from_iter(restoring), quote(check));
                 script.add(
-                    RedKind::Check,
+                    CommandKind::Check,
                     format!("the check `{}`{place}", text::one_line(check, 60)),
                     command,
                 );
@@ -136,14 +136,14 @@ fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Scr
         hooks::restore(&project, scratch.path(), &path)?;
         staging += &format!("\ngit --literal-pathspecs add -A -- {} 2>/dev/null", quote(path));
     }
-    script.add(RedKind::Hook, "staging it for your hooks", staging + "\ntrue");
+    script.add(CommandKind::Hook, "staging it for your hooks", staging + "\ntrue");
     let has_merge_commit = entry.options.how == Landing::Merge && *result != work.commit;
     let name = |hook: &str| format!("your {hook} hook");
     if gate.hooks.contains(&hooks::PRE_MERGE_COMMIT) && has_merge_commit {
-        script.add(RedKind::Hook, name(hooks::PRE_MERGE_COMMIT), "git hook run pre-merge-commit");
+        script.add(CommandKind::Hook, name(hooks::PRE_MERGE_COMMIT), "git hook run pre-merge-commit");
     }
     if gate.hooks.contains(&hooks::PRE_COMMIT) {
-        script.add(RedKind::Hook, name(hooks::PRE_COMMIT), "git hook run pre-commit");
+        script.add(CommandKind::Hook, name(hooks::PRE_COMMIT), "git hook run pre-commit");
     }
     if gate.hooks.contains(&hooks::COMMIT_MSG) {
         let most = format!("--max-count={}", limits::CHECKED_COMMITS);
@@ -153,10 +153,10 @@ fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Scr
             "for commit in {}; do git log -1 --no-show-signature --format=%B $commit > .git/COMMIT_EDITMSG && git hook run commit-msg -- .git/COMMIT_EDITMSG || {{ git log -1 --format='The message that fails: %s' $commit; exit 1; }}; done",
             Vec::from_iter(new.lines().chain(given)).join(" ")
         );
-        script.add(RedKind::Message, name(hooks::COMMIT_MSG), each);
+        script.add(CommandKind::Message, name(hooks::COMMIT_MSG), each);
     }
     if gate.hooks.contains(&hooks::PRE_PUSH) {
-        script.add(RedKind::Hook, name(hooks::PRE_PUSH), pre_push(prepared, git, scratch)?);
+        script.add(CommandKind::Hook, name(hooks::PRE_PUSH), pre_push(prepared, git, scratch)?);
     }
     Ok(())
 }

@@ -28,7 +28,7 @@ pub(super) fn take_over(cx: &mut Context, session: &SessionRef, shell: &Environm
         "the conversation of {} goes back only with its next prompt; send one first",
         session.name
     );
-    let own = desktop.panes.iter().filter(|(_, pane)| pane.content.is_talk_of(id));
+    let own = desktop.panes.iter().filter(|(_, pane)| pane.content.is_conversation_of(id));
     let own = own
         .max_by_key(|(pane, shown)| {
             (shown.content.is_terminal(), desktop.focused().is_some_and(|(focused, _)| focused == **pane))

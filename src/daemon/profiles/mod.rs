@@ -16,7 +16,7 @@ use crate::{
     model::{Rule, Scope, text},
     profile::ProfileService,
     protocol::{
-        Application, Inquiry, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, Reply, Topic,
+        Application, ProfileProbe, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, Reply, Topic,
         Update,
     },
 };
@@ -57,8 +57,8 @@ async fn answer(service: ProfileService, look: ProfileLook, reader: Reader) -> R
         ProfileLook::Ask { profile, provider, question } => {
             let provider = spawn_blocking(move || service.provider(&profile, provider.as_deref())).await??;
             match question {
-                Inquiry::Models => Reply::Models(provider.models().await?),
-                Inquiry::Test => Reply::done(provider.test().await?),
+                ProfileProbe::Models => Reply::Models(provider.models().await?),
+                ProfileProbe::Test => Reply::done(provider.test().await?),
             }
         }
     })

@@ -34,7 +34,7 @@ struct Known {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Sighting {
+pub enum FolderUse {
     /// Nothing is stored about a folder that is only passed through.
     Passing,
     Used,
@@ -42,15 +42,15 @@ pub enum Sighting {
 
 /// What has become of the folders that were known.
 #[derive(Debug, Default, PartialEq)]
-struct News {
+struct FolderChanges {
     moves: Vec<Relocation>,
     /// Another folder has its path now.
     is_replaced: bool,
 }
 
 /// `path` has the folder `now`, or none that can be told.
-fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderId>) -> News {
-    let mut news = News::default();
+fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderId>) -> FolderChanges {
+    let mut news = FolderChanges::default();
     if let Some(old) = known.get(path).filter(|old| Some(**old) != now) {
         match identity::find_beside(path, *old) {
             Some(to) => news.moves.push(Relocation { from: path.into(), to }),
@@ -72,8 +72,8 @@ impl Projects {
     }
 
     /// Comes before anything that depends on the project around `folder`.
-    pub async fn notice(&self, folder: PathBuf, sighting: Sighting) {
-        if let Err(error) = self.follow(folder, sighting).await {
+    pub async fn notice(&self, folder: PathBuf, folder_use: FolderUse) {
+        if let Err(error) = self.follow(folder, folder_use).await {
             tracing::warn!("cannot follow a project: {error:#}");
         }
     }
@@ -89,16 +89,16 @@ impl Projects {
             }
         }
         for folder in folders {
-            self.notice(folder, Sighting::Used).await;
+            self.notice(folder, FolderUse::Used).await;
         }
         Ok(())
     }
 
-    async fn follow(&self, folder: PathBuf, sighting: Sighting) -> Result<()> {
+    async fn follow(&self, folder: PathBuf, folder_use: FolderUse) -> Result<()> {
         let known = &mut *self.known.lock().await;
         let (worktree, project) = spawn_blocking(move || {
             // The folder of a project that has moved away leads to no workspace.
-            let workspace = if folder.exists() { Place::imagine(&folder).workspace } else { folder };
+            let workspace = if folder.exists() { Place::find_or_assume(&folder).workspace } else { folder };
             let project = identity::main_worktree(&workspace);
             (workspace, project)
         })
@@ -128,7 +128,7 @@ impl Projects {
                 self.on_loop(move |cx| sessions::trust(cx, &path, false)).await?;
             }
             if let Some(id) = now.filter(|id| {
-                (sighting == Sighting::Used || news.is_replaced) && known.folders.get(path) != Some(id)
+                (folder_use == FolderUse::Used || news.is_replaced) && known.folders.get(path) != Some(id)
             }) {
                 self.server.reader.commit(vec![Write::Project(path.clone(), id)]).await?;
                 known.folders.insert(path.clone(), id);

@@ -21,7 +21,7 @@ const TOLD_STEPS: usize = 8;
 pub struct Parents(pub Vec<Task>);
 
 /// What follows the id of a task that has ended without being done.
-pub(super) fn fate(task: &Task) -> String {
+pub(super) fn how_it_ended(task: &Task) -> String {
     match (task.state, task.reason) {
         (TaskState::Failed, Some(reason)) => format!("has failed ({reason})"),
         (state, _) => format!("was {state}"),
@@ -47,8 +47,8 @@ impl Queue {
     ) -> Result<TaskId> {
         let unmet = || parents.0.iter().filter(|parent| parent.state != TaskState::Done);
         task.waits_for = unmet().map(|parent| parent.id).collect();
-        self.fallen.extend(
-            unmet().filter(|parent| parent.state.has_ended()).map(|parent| (parent.id, fate(parent))),
+        self.failed_parents.extend(
+            unmet().filter(|parent| parent.state.has_ended()).map(|parent| (parent.id, how_it_ended(parent))),
         );
         let (id, mut dependants) =
             (task.id, Vec::from_iter(replaced.iter().flat_map(|old| self.dependants_of(*old))));
@@ -149,7 +149,7 @@ impl Queue {
                 self.change(*id, journal, |task| task.waits_for.retain(|parent| *parent != ended.id));
             }
         } else {
-            self.fallen.insert(ended.id, fate(ended));
+            self.failed_parents.insert(ended.id, how_it_ended(ended));
         }
         self.spread_holds(dependants, journal);
     }
@@ -164,17 +164,17 @@ impl Queue {
                 continue;
             }
             let problem = root.map(|root| {
-                let fate = self.fallen.get(&root).map_or("was removed", String::as_str);
+                let how_it_ended = self.failed_parents.get(&root).map_or("was removed", String::as_str);
                 let step = format!("`pilothouse task retry {root}` lets the chain go on, and `pilothouse task after {id}` lets it wait for nothing.");
-                Problem::new(Reason::Dependency, format!("{id} comes after {root}, which {fate}.\n{step}"))
+                Problem::new(Reason::Dependency, format!("{id} comes after {root}, which {how_it_ended}.\n{step}"))
             });
             self.change(id, journal, |task| {
-                task.let_go();
+                task.clear_hold();
                 task.held_by = root;
                 problem.into_iter().for_each(|problem| task.hold(problem, None));
             });
             pending.extend(self.dependants_of(id));
         }
-        self.fallen.retain(|id, _| self.dependants.contains_key(id));
+        self.failed_parents.retain(|id, _| self.dependants.contains_key(id));
     }
 }

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use super::journal::{Journal, Origin};
 use crate::{
     model::{
-        Actor, EventBody, Outcome, Priority, Prompt, Rank, Reason, Sequel, SessionId, Task, TaskId,
+        Actor, EventBody, Outcome, Priority, Prompt, Rank, Reason, AfterSummary, SessionId, Task, TaskId,
         TaskState, TurnId, limits,
     },
     protocol::{Movement, Topic, Update},
@@ -51,7 +51,7 @@ pub struct Queue {
     timers: BTreeSet<(Timestamp, TaskId)>,
     dependants: HashMap<TaskId, BTreeSet<TaskId>>,
     /// What became of the tasks that are waited for, and have ended without being done.
-    fallen: HashMap<TaskId, String>,
+    failed_parents: HashMap<TaskId, String>,
     /// The lowest and the highest position given out.
     ends: (i64, i64),
     last_id: TaskId,
@@ -60,8 +60,8 @@ pub struct Queue {
 impl Queue {
     /// `parents` are the ended tasks that those in `saved` wait for.
     pub fn new(saved: Vec<Task>, parents: &[Task], last_id: TaskId) -> Self {
-        let fallen = parents.iter().map(|task| (task.id, chains::fate(task))).collect();
-        let mut queue = Self { last_id, fallen, ..Self::default() };
+        let failed_parents = parents.iter().map(|task| (task.id, chains::how_it_ended(task))).collect();
+        let mut queue = Self { last_id, failed_parents, ..Self::default() };
         saved.into_iter().for_each(|task| queue.insert(task));
         queue
     }
@@ -206,7 +206,7 @@ impl Queue {
         self.insert(task);
     }
 
-    pub fn set_sequel(&mut self, id: TaskId, sequel: Sequel, journal: &mut Journal) {
+    pub fn set_sequel(&mut self, id: TaskId, sequel: AfterSummary, journal: &mut Journal) {
         self.change(id, journal, |task| task.sequel = Some(sequel));
     }
 
@@ -231,7 +231,7 @@ impl Queue {
         journal: &mut Journal,
     ) -> Option<Task> {
         let mut task = self.remove(id)?;
-        task.let_go();
+        task.clear_hold();
         (task.reason, task.detail) =
             outcome.problem().map(|problem| (problem.reason, problem.detail.clone())).unzip();
         (task.state, task.ended_at, task.progress.follow_up) =
@@ -255,15 +255,15 @@ impl Queue {
     /// Ends the holds whose time has come, and says whether there were any.
     pub fn wake(&mut self, now: Timestamp, journal: &mut Journal) -> bool {
         let due: Vec<_> = self.timers.iter().take_while(|(at, _)| *at <= now).map(|(_, id)| *id).collect();
-        due.iter().for_each(|id| self.change(*id, journal, Task::let_go));
+        due.iter().for_each(|id| self.change(*id, journal, Task::clear_hold));
         !due.is_empty()
     }
 
     /// Ends the wait of a session's tasks for a time.
-    pub fn hasten(&mut self, session: SessionId, journal: &mut Journal) {
+    pub fn end_waits(&mut self, session: SessionId, journal: &mut Journal) {
         let waiting: Vec<_> =
             self.timers.iter().map(|(_, id)| *id).filter(|id| self.open[id].session == session).collect();
-        waiting.into_iter().for_each(|id| self.change(id, journal, Task::let_go));
+        waiting.into_iter().for_each(|id| self.change(id, journal, Task::clear_hold));
     }
 
     fn queued(&self, id: TaskId, verb: &str) -> Result<Task> {

@@ -17,7 +17,7 @@ use crate::{
     config::memory::Rollover,
     memory::{log, summary},
     model::{
-        Actor, Entry, EntryOrigin, EntryState, Environment, EventBody, Outcome, Sequel, SessionId,
+        Actor, Entry, EntryOrigin, EntryState, Environment, EventBody, Outcome, AfterSummary, SessionId,
         SessionRef, SessionState, Task, TaskId, text,
     },
 };
@@ -39,12 +39,12 @@ impl Area for Rollovers {
 pub fn sum_up(
     cx: &mut Context,
     session: &SessionRef,
-    sequel: Sequel,
+    sequel: AfterSummary,
     shell: &Environment,
 ) -> Result<Handled> {
     let id = cx.sessions.find(session)?;
     let session = cx.sessions.get(id)?;
-    if sequel == Sequel::Close && session.thread.is_none() && !session.state.is_busy() {
+    if sequel == AfterSummary::Close && session.thread.is_none() && !session.state.is_busy() {
         return sessions::archive_if_at_rest(cx, id);
     }
     queue_task(cx, id, shell, |cx| Ok(ask_for_summary(cx, id, sequel)))
@@ -74,11 +74,11 @@ fn queue_task(
     tasks::submitted(cx, id, Some(task), since)
 }
 
-fn ask_for_summary(cx: &mut Context, id: SessionId, sequel: Sequel) -> TaskId {
+fn ask_for_summary(cx: &mut Context, id: SessionId, sequel: AfterSummary) -> TaskId {
     if let Some(asked) = cx.queue.of(id).find(|task| task.sequel == Some(sequel)) {
         return asked.id;
     }
-    let place = if sequel == Sequel::Close { Placement::Back } else { Placement::Front };
+    let place = if sequel == AfterSummary::Close { Placement::Back } else { Placement::Front };
     let task = cx.queue.add(id, cx.settings.config.summary_prompt.as_str().into(), place, &mut cx.journal);
     cx.queue.set_sequel(task, sequel, &mut cx.journal);
     task
@@ -139,7 +139,7 @@ fn check_context_fill(cx: &mut Context, id: SessionId) -> Result<()> {
         Rollover::Off => return Ok(()),
         Rollover::Notice => None,
         Rollover::Compact => ask_to_compact(cx, id).ok(),
-        Rollover::Fresh => Some(ask_for_summary(cx, id, Sequel::Rollover)),
+        Rollover::Fresh => Some(ask_for_summary(cx, id, AfterSummary::Rollover)),
     };
     let text = match queued {
         Some(task) => format!("The context is over {limit}% full, so task {task} makes room."),
@@ -153,7 +153,7 @@ fn check_context_fill(cx: &mut Context, id: SessionId) -> Result<()> {
     Ok(())
 }
 
-fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) -> Result<()> {
+fn take_summary(cx: &mut Context, task: &Task, sequel: AfterSummary, summary: String) -> Result<()> {
     let (id, task, session) = (task.session, task.id, cx.sessions.get(task.session)?.clone());
     let caller = Caller::of(&session, &cx.memory);
     let points = Some(summary.clone()).filter(|_| cx.settings.config.memory.enabled).unwrap_or_default();
@@ -163,7 +163,7 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
     });
     cx.runs.renew(id, Renewal::Required);
     cx.step(id, Input::Retire);
-    if sequel == Sequel::Close && cx.queue.check_empty(id).is_ok() {
+    if sequel == AfterSummary::Close && cx.queue.check_empty(id).is_ok() {
         sessions::archive(cx, id);
     }
     let (runtime, reader) = (tokio::runtime::Handle::current(), cx.journal.reader());
@@ -177,7 +177,7 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
                 Err(error) => EventBody::warning(format!("Memory could not keep the summary: {error:#}.")),
             };
             let handover = match sequel {
-                Sequel::Close => None,
+                AfterSummary::Close => None,
                 _ => Some(handover::write(&session, Some((task, summary)), &reader).await?),
             };
             anyhow::Ok((notice, handover))
@@ -192,7 +192,7 @@ fn take_summary(cx: &mut Context, task: &Task, sequel: Sequel, summary: String) 
             cx.change_session(id, |session| {
                 // The hand-over has what was untold.
                 (session.thread, session.untold) = (None, Vec::new());
-                if sequel == Sequel::HeldRollover {
+                if sequel == AfterSummary::HeldRollover {
                     session.state = SessionState::Stopped;
                 }
             });

@@ -90,7 +90,7 @@ impl Conversation {
         session_host: Option<Pid>,
         io: &RunnerIo,
     ) -> Self {
-        let Helpers { classifier, rule_files, injector, tools, site, sandbox_inputs, broker } = helpers;
+        let Helpers { classifier, rule_files, injector, tools, tracked, sandbox_inputs, broker } = helpers;
         let (session, news) = (&launch.session, io.news.clone());
         let server = Server {
             session: session.id,
@@ -102,7 +102,7 @@ impl Conversation {
         };
         Self {
             calls: Calls::new(server, broker),
-            tracker: Tracker::new(site, session, &launched, session_host, news),
+            tracker: Tracker::new(tracked, session, &launched, session_host, news),
             contained: Contained::new(&launched, sandbox_inputs, io.link.clone()),
             draft: Draft::default(),
             step: 0,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{broker::Broker, launch::Launch, mcp::Tools};
-use crate::{config::{Config, Paths, ProfileEntry}, daemon::{checkpoints::Site, handover::missing::Saved, memory::{ContextInjector, tools::Caller}, settings::Settings, user_git::git_for_classifier}, memory::layers::Told, model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath}, policy::{Brokered, Classifier, Confinement, SandboxLayout}, profile, profile::{Profile, SandboxPlan, SandboxRequest, Use}, sandbox::{self, Login, Spec}, workspace::Place};
+use crate::{config::{Config, Paths, ProfileEntry}, daemon::{checkpoints::TrackedWorkspace, handover::missing::Saved, memory::{ContextInjector, tools::Caller}, settings::Settings, user_git::git_for_classifier}, memory::layers::InjectedContext, model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath}, policy::{Brokered, Classifier, Confinement, SandboxLayout}, profile, profile::{Profile, SandboxPlan, SandboxRequest, Use}, sandbox::{self, Login, Spec}, workspace::Place};
 
 /// What an agent's process was started with, whatever the settings have become since.
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub struct Helpers {
     pub rule_files: RuleFiles,
     pub injector: ContextInjector,
     pub tools: Tools,
-    pub site: Result<Site>,
+    pub tracked: Result<TrackedWorkspace>,
     /// None if its profile can no longer be read, so that no mount can be added.
     pub sandbox_inputs: Option<SandboxInputs>,
     pub broker: Option<Broker>,
@@ -55,7 +55,7 @@ pub struct Helpers {
 
 impl Helpers {
     /// It reads the disk.
-    pub fn new(launch: &Launch, launched: &Launched, told: Told) -> Result<Self> {
+    pub fn new(launch: &Launch, launched: &Launched, told: InjectedContext) -> Result<Self> {
         let Launch { session, settings, config, memory, .. } = launch;
         let paths = &settings.paths;
         let own = launch.profile_entry().map(|entry| SandboxInputs::new(launch, entry, launched));
@@ -79,7 +79,7 @@ impl Helpers {
         let places = place.with_original(session.origin());
         Ok(Self {
             classifier: Arc::new(classifier),
-            site: Site::open(paths, &place.workspace, &profile.shell),
+            tracked: TrackedWorkspace::open(paths, &place.workspace, &profile.shell),
             injector: ContextInjector {
                 service: memory.clone(),
                 agent: profile.spec.clone(),

@@ -12,7 +12,7 @@ use super::{
     isolate::SetUp,
     news::LaunchFacts,
 };
-use crate::{agent, agent::{AnyDriver, AskId, Output, Setup}, config::{AgentSpec, Config, DriverKind, ProfileEntry}, daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings}, memory::layers::Told, model::{Action, Effect, Environment, EventBody, Pattern, Preferences, Problem, Reason, Rule, Session, HostPattern}, policy::Brokered, profile, profile::{Prepared, Profile}, protocol::{Purpose, Trust}, sandbox::Start, session_host::HostName, store::{Db, StoredEnvironment}, term, workspace::Place};
+use crate::{agent, agent::{AnyDriver, AskId, Output, Setup}, config::{AgentSpec, Config, DriverKind, ProfileEntry}, daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings}, memory::layers::InjectedContext, model::{Action, Effect, Environment, EventBody, Pattern, Preferences, Problem, Reason, Rule, Session, HostPattern}, policy::Brokered, profile, profile::{Prepared, Profile}, protocol::{Purpose, Trust}, sandbox::Start, session_host::HostName, store::{Db, StoredEnvironment}, term, workspace::Place};
 
 /// What the daemon's loop knows about a launch.
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub struct StoredInputs {
     trust: Option<bool>,
     preferences: Preferences,
     environment: StoredEnvironment,
-    pub(super) told: Told,
+    pub(super) told: InjectedContext,
 }
 
 pub struct Ready {
@@ -56,7 +56,7 @@ pub struct Ready {
 
 impl Launch {
     pub fn recall(&self, db: &Db) -> anyhow::Result<StoredInputs> {
-        let mut told = Told::default();
+        let mut told = InjectedContext::default();
         for event in db.held_contexts(self.session.id, usize::MAX)? {
             if let EventBody::Context { blocks } = &event.body {
                 told.absorb(blocks);

@@ -10,7 +10,7 @@ use crate::{
     daemon::{
         context::{Context, Handled, Route, ServerContext},
         sessions,
-        settings::opening::{self, Opening},
+        settings::opening::{self, ResolvedSession},
     },
     model::{Environment, SandboxLevel, Sentence, chat::Channel, limits, name_from_prompt, text},
     profile::Profile,
@@ -75,7 +75,7 @@ fn named(
 struct Plan {
     request: NewSchedule,
     /// The first run's, which shows that one can start.
-    opening: Option<Opening>,
+    opening: Option<ResolvedSession>,
     warnings: Vec<String>,
 }
 

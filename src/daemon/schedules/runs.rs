@@ -13,7 +13,7 @@ use crate::{
         queue::{Parents, Placement},
         runner::launch,
         sessions,
-        settings::{opening, opening::Opening},
+        settings::{opening, opening::ResolvedSession},
         tasks,
     },
     model::{
@@ -26,7 +26,7 @@ use crate::{
 
 /// A run into a new session, ready to be queued.
 struct Prepared {
-    opening: Opening,
+    opening: ResolvedSession,
     shell: Arc<Environment>,
     /// The variables that were lost with a restart.
     missing: Vec<String>,

@@ -13,7 +13,7 @@ use super::{Services, routes, writer::Writer};
 use crate::{
     config::Paths,
     daemon::{
-        projects::Sighting,
+        projects::FolderUse,
         replies::{Responder, Response},
     },
     model::limits,
@@ -93,7 +93,7 @@ async fn read(
     let mut lines = LineReader::new(input, limits::FRAME);
     let mut viewer = services.terminals.viewer();
     if let Some(cwd) = cwd.filter(|_| caller == Caller::Operator && services.stall.borrow().is_none()) {
-        services.projects.notice(cwd, Sighting::Passing).await;
+        services.projects.notice(cwd, FolderUse::Passing).await;
     }
     while let Some(line) = lines.next().await? {
         let place = outbox.clone().reserve_owned().await.map_err(|_| anyhow!("the writer has gone"))?;

@@ -15,7 +15,7 @@ use crate::{
         approvals, away, budgets, changes, chat,
         context::{Call, Route},
         memory, merge_queue, panes, profiles,
-        projects::{Sighting, preferences},
+        projects::{FolderUse, preferences},
         replies::{Responder, Subscription, Viewer},
         rollover, schedules, sessions, tasks, teams,
     },
@@ -121,7 +121,7 @@ pub async fn admit(
 
 /// Follows the projects that a request is about, in case one has moved.
 async fn notice_projects(request: &mut Request, services: &Services) {
-    let sighting = if request.changes_state() { Sighting::Used } else { Sighting::Passing };
+    let folder_use = if request.changes_state() { FolderUse::Used } else { FolderUse::Passing };
     let mut folders = Vec::from_iter(request.folder().map(Path::to_owned));
     let uses_files =
         matches!(request, Request::Submit(_) | Request::Changes(_) | Request::Land(_) | Request::Pane(_));
@@ -131,7 +131,7 @@ async fn notice_projects(request: &mut Request, services: &Services) {
         );
     }
     for folder in folders {
-        services.projects.notice(folder, sighting).await;
+        services.projects.notice(folder, folder_use).await;
     }
 }
 

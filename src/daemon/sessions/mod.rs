@@ -11,7 +11,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::{
     context::{Context, Handled, Notification, Renewal, Run},
     runner::machine::Input,
-    settings::opening::Opening,
+    settings::opening::ResolvedSession,
 };
 use crate::{
     config::AgentSpec,
@@ -22,7 +22,7 @@ use crate::{
 
 pub use self::requests::{admit, admit_trust, handle};
 
-pub fn create(cx: &mut Context, opening: &Opening, prompt: &str) -> Result<SessionId> {
+pub fn create(cx: &mut Context, opening: &ResolvedSession, prompt: &str) -> Result<SessionId> {
     let id = cx.sessions.create(opening, prompt, &mut cx.journal)?;
     if let Some(notice) = &opening.notice {
         cx.record(id, Actor::Pilothouse, EventBody::warning(notice));

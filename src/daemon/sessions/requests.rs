@@ -95,7 +95,7 @@ pub fn handle(cx: &mut Context, session: &SessionRef, op: &SessionOp) -> Result<
         SessionOp::SetModel(model) => {
             ensure!(model.as_ref().is_none_or(|model| !model.trim().is_empty()), "the model's name is empty");
             tune(cx, id, |session| (session.model, session.active_model) = (model.clone(), None))?;
-            cx.queue.hasten(id, &mut cx.journal);
+            cx.queue.end_waits(id, &mut cx.journal);
             format!("{name} now uses {}", model.as_deref().unwrap_or("its agent's default model"))
         }
         SessionOp::SetEffort(effort) => {

@@ -15,7 +15,7 @@ use crate::{config::{Config, Paths, ProfileEntry}, daemon::{journal::Reader, use
     }, policy::Classifier, profile::{self, Profile}, protocol::{AgentStatus, NewSession, Trust}, workspace::{Place, checkout, identity}};
 
 /// A new session, with all that was left open decided.
-pub struct Opening {
+pub struct ResolvedSession {
     pub request: NewSession,
     pub entry: ProfileEntry,
     pub place: Place,
@@ -31,7 +31,7 @@ pub struct Opening {
     pub notice: Option<String>,
 }
 
-impl Opening {
+impl ResolvedSession {
     pub fn project(&self) -> &Path {
         self.main_worktree.as_ref().unwrap_or(&self.place.workspace)
     }
@@ -44,7 +44,7 @@ pub async fn decide(
     paths: &Paths,
     reader: &Reader,
     warnings: &mut Vec<String>,
-) -> Result<Opening> {
+) -> Result<ResolvedSession> {
     decide_after(request, Vec::new(), config, shell, paths, reader, warnings).await
 }
 
@@ -57,7 +57,7 @@ pub async fn decide_after(
     paths: &Paths,
     reader: &Reader,
     warnings: &mut Vec<String>,
-) -> Result<Opening> {
+) -> Result<ResolvedSession> {
     let named_parent = match request.from.clone() {
         Some(name) => reader.read(move |db| Ok(db.find_session(&SessionRef(name)).ok())).await?,
         None => None,
@@ -125,7 +125,7 @@ pub fn settle(
     config: &Config,
     paths: &Paths,
     shell: &Environment,
-) -> Result<Opening> {
+) -> Result<ResolvedSession> {
     let (sandbox, notice) =
         profile::choose_level(request.sandbox, &entry, config, paths, shell, &place.workspace)?;
     request.approvals.map(|mode| mode.check(sandbox)).transpose()?;
@@ -149,7 +149,7 @@ pub fn settle(
         .or(config.approvals)
         .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
     let approvals = request.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
-    Ok(Opening {
+    Ok(ResolvedSession {
         main_worktree: identity::main_worktree(&place.workspace),
         request,
         entry,

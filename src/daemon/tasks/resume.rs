@@ -13,7 +13,7 @@ use crate::{
 
 /// The task with which a session goes on when it is resumed without a prompt.
 pub async fn pick_up(cx: &mut Context, session: SessionId) -> Result<Option<TaskId>> {
-    cx.queue.hasten(session, &mut cx.journal);
+    cx.queue.end_waits(session, &mut cx.journal);
     let ended = cut_tasks(cx, session).await?;
     if let Some(cut) = ended.first() {
         let (prompt, place) =

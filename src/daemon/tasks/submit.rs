@@ -18,7 +18,7 @@ use crate::{
         context::{Context, Handled, Route, ServerContext, Wait},
         queue::Placement,
         sessions,
-        settings::{opening, opening::Opening},
+        settings::{opening, opening::ResolvedSession},
     },
     model::{Actor, Environment, Image, Prompt, Seq, Session, SessionId, Task, TaskId, TaskOptions, limits},
     protocol::{ImageFile, Reply, Submission, Submitted, Target},
@@ -29,7 +29,7 @@ use crate::{
 /// A submission with its images read, and its new session decided.
 struct Prepared {
     target: Target,
-    opening: Option<Opening>,
+    opening: Option<ResolvedSession>,
     text: Option<String>,
     origin: Option<ticket::Origin>,
     images: Vec<(String, Image)>,

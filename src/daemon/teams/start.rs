@@ -13,7 +13,7 @@ use crate::{
         panes,
         queue::Placement,
         sessions, settings,
-        settings::{opening, opening::Opening},
+        settings::{opening, opening::ResolvedSession},
     },
     model::{
         Content, Environment, Member, Offer, Preset, TaskOptions, Team, TeamId, check_name, limits, text,
@@ -26,7 +26,7 @@ pub struct Plan {
     pub request: NewTeam,
     pub template: Template,
     /// One for each role.
-    pub openings: Vec<Opening>,
+    pub openings: Vec<ResolvedSession>,
     pub shell: Arc<Environment>,
     pub warnings: Vec<String>,
 }

@@ -18,7 +18,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use self::frame::{Fragments, Frame};
 use super::{
-    Adapter, Earlier, Fault, Inbox, Upload,
+    Adapter, ReplyContext, Fault, Inbox, Upload,
     wire::{Answer, Socket, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};
@@ -136,7 +136,7 @@ impl Feishu {
             .await
     }
 
-    async fn send_text(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+    async fn send_text(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault> {
         if let Some(posted) = &earlier.posted {
             let fields = json!({"content": content::card(outbound)});
             return self
@@ -192,7 +192,7 @@ impl Adapter for Feishu {
         }
     }
 
-    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+    async fn send(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault> {
         match self.send_text(outbound, earlier).await {
             Err(Fault::Refused(cause)) if cause.ends_with(&format!("({AUDIT})")) => {
                 tokio::time::sleep(self.pace(&outbound.thread)).await;
@@ -209,7 +209,7 @@ impl Adapter for Feishu {
         &self,
         outbound: &OutboundMessage,
         file: Upload,
-        _: &Earlier,
+        _: &ReplyContext,
     ) -> Result<String, Fault> {
         let form = Form::new().text("file_type", "stream").text("file_name", file.name.clone());
         let request =

@@ -12,7 +12,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use super::{
-    Adapter, Earlier, Fault, Inbox, Upload,
+    Adapter, ReplyContext, Fault, Inbox, Upload,
     wire::{Answer, Socket, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};
@@ -145,7 +145,7 @@ impl Adapter for Slack {
         }
     }
 
-    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+    async fn send(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault> {
         let ((channel, within), text) = (outbound.thread.parts(), escape(&outbound.text));
         let plain = |text: &str| json!({"type": "plain_text", "text": text, "emoji": false});
         let button = |(label, command)| json!({"type": "button", "text": plain(label), "action_id": label, "value": command});
@@ -168,7 +168,7 @@ impl Adapter for Slack {
         &self,
         outbound: &OutboundMessage,
         file: Upload,
-        _: &Earlier,
+        _: &ReplyContext,
     ) -> Result<String, Fault> {
         let (channel, within) = outbound.thread.parts();
         // This method takes no JSON.

@@ -18,7 +18,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use self::updates::{File, Message, Update, User, messages};
 use super::{
-    Adapter, Earlier, Fault, Inbox, Upload,
+    Adapter, ReplyContext, Fault, Inbox, Upload,
     wire::{Answer, PAUSE, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};
@@ -153,7 +153,7 @@ impl Adapter for Telegram {
     }
 
     /// Without a parse mode, no text is markup.
-    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+    async fn send(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault> {
         let mut fields = address(&outbound.thread);
         let row = Vec::from_iter(
             outbound
@@ -182,7 +182,7 @@ impl Adapter for Telegram {
         &self,
         outbound: &OutboundMessage,
         file: Upload,
-        _: &Earlier,
+        _: &ReplyContext,
     ) -> Result<String, Fault> {
         let (chat, topic) = outbound.thread.parts();
         let form = topic

@@ -15,7 +15,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    Adapter, Earlier, Fault, Inbox, Upload,
+    Adapter, ReplyContext, Fault, Inbox, Upload,
     wire::{Answer, TRANSFER},
 };
 use crate::{
@@ -115,7 +115,7 @@ impl Wechat {
         &self,
         outbound: &OutboundMessage,
         item: Value,
-        earlier: &Earlier,
+        earlier: &ReplyContext,
     ) -> Result<String, Fault> {
         let message = json!({
             "from_user_id": "", "to_user_id": outbound.thread.id, "client_id": outbound.id, "message_type": 2, "message_state": 2,
@@ -162,7 +162,7 @@ impl Adapter for Wechat {
         }
     }
 
-    async fn send(&self, outbound: &OutboundMessage, earlier: &Earlier) -> Result<String, Fault> {
+    async fn send(&self, outbound: &OutboundMessage, earlier: &ReplyContext) -> Result<String, Fault> {
         self.send_item(outbound, json!({"type": 1, "text_item": {"text": outbound.text}}), earlier).await
     }
 
@@ -170,7 +170,7 @@ impl Adapter for Wechat {
         &self,
         outbound: &OutboundMessage,
         Upload { name, bytes }: Upload,
-        earlier: &Earlier,
+        earlier: &ReplyContext,
     ) -> Result<String, Fault> {
         let (key, file_key) = (uuid::Uuid::new_v4().into_bytes(), outbound.id.simple().to_string());
         let encrypted = items::encrypt(&bytes, key);

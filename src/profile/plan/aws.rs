@@ -67,7 +67,7 @@ pub fn show(planner: &mut Planner, variables: &Environment) {
     let kept = select(&read(&files[0]), &read(&files[1]), name);
     let all = kept.concat();
     for (file, text) in files.iter().zip(kept) {
-        if !text.is_empty() && planner.sight(file) == Sight::Hidden {
+        if !text.is_empty() && planner.visibility(file) == Sight::Hidden {
             planner.generate(file, text, WHY);
         }
     }

@@ -23,7 +23,7 @@ pub fn show(planner: &mut Planner) {
                 true => vouched.get(name).is_some() && planner.show(&path, "certificates"),
                 false => planner.show_certificates(&path),
             };
-            if !is_shown && planner.sight(&path) == Sight::Hidden {
+            if !is_shown && planner.visibility(&path) == Sight::Hidden {
                 planner.warn_of_missing(&format!("{name} names {}", planner.short(&path)));
             }
         }

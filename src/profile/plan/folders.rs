@@ -160,7 +160,7 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
 pub fn hide_pilothouse(planner: &mut Planner) {
     let SandboxRequest { config, paths, place, .. } = planner.request;
     for folder in [real(&paths.config), real(&paths.data)] {
-        if planner.sight(&folder) != Sight::Hidden && folder.is_dir() {
+        if planner.visibility(&folder) != Sight::Hidden && folder.is_dir() {
             planner.mount(&folder, MountKind::Sealed, "Pilothouse's own");
         }
     }

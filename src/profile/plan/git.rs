@@ -155,12 +155,12 @@ pub fn other_repositories(planner: &mut Planner) {
         for folder in nested::git_folders(&checkout).filter(|folder| folder.join("config").exists()) {
             // A submodule's checkout names its git folder in a file.
             let file = real(&checkout.join(".git"));
-            if file.is_file() && planner.sight(&file) == Sight::Writable {
+            if file.is_file() && planner.visibility(&file) == Sight::Writable {
                 planner.guard(&file, None, WHY);
                 planner.generate(&file, read(&file), "a copy, since git outside follows it");
             }
             if !planner.found.spec.nested.guarded.contains(&folder)
-                && planner.sight(&folder) == Sight::Writable
+                && planner.visibility(&folder) == Sight::Writable
             {
                 guard_folder(planner, &folder, &checkout);
             }
@@ -190,7 +190,7 @@ fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
 
 fn hide_from_git(planner: &mut Planner, common: &Path, overlooked: &[PathBuf]) {
     let (workspace, exclude) = (&planner.request.place.workspace, real(&common.join("info/exclude")));
-    if overlooked.is_empty() || planner.sight(&exclude) != Sight::Writable || exclude.is_symlink() {
+    if overlooked.is_empty() || planner.visibility(&exclude) != Sight::Writable || exclude.is_symlink() {
         return;
     }
     if !exclude.is_file() {
@@ -237,7 +237,7 @@ fn follow_settings(planner: &mut Planner, file: &Path, checkout: Option<&Path>, 
         let included = planner.path_from(file, &written);
         let is_in_git = planner.found.spec.plan.around(&included).any(|outer| outer.kind == MountKind::Git);
         let text = read(&included);
-        match planner.sight(&included) {
+        match planner.visibility(&included) {
             Sight::Writable if included.exists() || is_in_git => planner.guard(&included, Some(""), WHY),
             Sight::Writable => planner.review(&included),
             _ if is_users && text.contains('[') && !planner.is_mixed(&included) => {

@@ -22,7 +22,7 @@ use nix::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Isolated, Landmark,
+    Isolated, LandingRecord,
     filters::Filters,
     index::{self, Difference},
     target::CheckedOut,
@@ -51,7 +51,7 @@ pub(super) struct Pending {
     pub branch: String,
     pub from: String,
     /// Its `result` is where the branch goes.
-    pub landmark: Landmark,
+    pub landmark: LandingRecord,
     #[serde(default)]
     pub checked_out: CheckedOut,
     /// It takes the last landing back.

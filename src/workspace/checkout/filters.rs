@@ -146,7 +146,7 @@ impl<'a> Filters<'a> {
         let args = Vec::from_iter(
             required.iter().map(String::as_str).chain(["-c", &fallback]).chain(args.iter().copied()),
         );
-        git.fed(&args, |stdin| Ok(stdin.write_all(input)?))
+        git.run_with_input(&args, |stdin| Ok(stdin.write_all(input)?))
     }
 
     /// Stores a file's content as git would, and gives its id.

@@ -57,7 +57,7 @@ pub fn entries(git: &Git) -> Result<Vec<Entry>> {
 }
 
 pub fn put<'a>(git: &Git, entries: impl IntoIterator<Item = &'a Entry>) -> Result<()> {
-    git.fed(&["update-index", "--add", "--replace", "-z", "--index-info"], |input| {
+    git.run_with_input(&["update-index", "--add", "--replace", "-z", "--index-info"], |input| {
         for Entry { path, mode, id, .. } in entries {
             input.write_all(
                 &[format!("{mode} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat(),
@@ -70,7 +70,7 @@ pub fn put<'a>(git: &Git, entries: impl IntoIterator<Item = &'a Entry>) -> Resul
 
 /// Gives a command these paths, as `-z --stdin` takes them.
 pub fn with_paths(git: &Git, args: &[&str], paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Vec<u8>> {
-    git.fed(args, |input| {
+    git.run_with_input(args, |input| {
         Ok(paths
             .into_iter()
             .try_for_each(|path| input.write_all(&[path.as_ref().as_os_str().as_bytes(), b"\0"].concat()))?)
@@ -93,7 +93,7 @@ pub fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
 pub fn history(git: &Git, revisions: &[&str]) -> Result<Vec<Difference>> {
     let commits = git.text(&[&["rev-list", "--no-merges"], revisions].concat())?;
     let compare = ["diff-tree", "--stdin", "--root", "--no-commit-id", "-r", "-z", "--no-renames"];
-    parse(git.fed(&compare, |input| Ok(commits.lines().try_for_each(|commit| writeln!(input, "{commit}"))?))?)
+    parse(git.run_with_input(&compare, |input| Ok(commits.lines().try_for_each(|commit| writeln!(input, "{commit}"))?))?)
 }
 
 fn parse(listed: Vec<u8>) -> Result<Vec<Difference>> {

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashMap, fs::File};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Candidate, Isolated, Landmark, Moved,
+    Candidate, Isolated, LandingRecord, Moved,
     advance::{self, Pending},
     stack, target,
 };
@@ -20,9 +20,9 @@ pub struct Lander<'a> {
 }
 
 impl Lander<'_> {
-    fn landmark(&self, work: &QueuedWork, result: &str, moved: Option<Moved>) -> Landmark {
-        let earlier = self.checkout.landed.clone().map(|last| Box::new(Landmark { earlier: None, ..last }));
-        Landmark {
+    fn landmark(&self, work: &QueuedWork, result: &str, moved: Option<Moved>) -> LandingRecord {
+        let earlier = self.checkout.landed.clone().map(|last| Box::new(LandingRecord { earlier: None, ..last }));
+        LandingRecord {
             head: work.head.clone(),
             work: work.commit.clone(),
             result: result.to_owned(),
@@ -88,7 +88,7 @@ impl Lander<'_> {
             checked_out: target::find(self.git, &self.checkout.isolation.project, &branch)?,
             branch: format!("refs/heads/{branch}"),
             from: result,
-            landmark: Landmark { result: from, ..landmark },
+            landmark: LandingRecord { result: from, ..landmark },
             is_undo: true,
         };
         advance::run(self.checkout, self.git, pending, self.lock)

@@ -15,7 +15,7 @@ pub fn tree(git: &Git, commit: &str) -> Result<String> {
 pub fn commit(git: &Git, signing: &str, tree: &str, parents: &[&str], message: &str) -> Result<String> {
     let args =
         ["commit-tree", tree, signing].into_iter().chain(parents.iter().flat_map(|parent| ["-p", parent]));
-    let id = git.fed(&Vec::from_iter(args), |input| Ok(writeln!(input, "{}", message.trim())?))?;
+    let id = git.run_with_input(&Vec::from_iter(args), |input| Ok(writeln!(input, "{}", message.trim())?))?;
     Ok(String::from_utf8(id)?.trim_end().to_owned())
 }
 

@@ -82,7 +82,7 @@ pub struct Isolated {
     /// Patterns of the files that were copied in, and never land.
     copied: Vec<String>,
     pub is_set_up: bool,
-    landed: Option<Landmark>,
+    landed: Option<LandingRecord>,
     /// A mark of each file that git took for changed before any session had touched it.
     #[serde(default)]
     baseline: BTreeMap<String, String>,
@@ -93,7 +93,7 @@ pub struct Isolated {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Landmark {
+struct LandingRecord {
     /// The commit that the checkout was on.
     head: String,
     /// A commit of all that it held.
@@ -106,7 +106,7 @@ struct Landmark {
     moved: Option<Moved>,
     /// The landing before, which counts again if this one is taken back.
     #[serde(default)]
-    earlier: Option<Box<Landmark>>,
+    earlier: Option<Box<LandingRecord>>,
 }
 
 /// The target of a landing, and where it stood before.
@@ -211,7 +211,7 @@ impl Isolated {
     /// Counts the commits so far as landed, for a new checkout of a pull request's branch.
     pub fn count_as_pushed(&mut self, commit: &str) -> Result<()> {
         let [head, work, result] = [commit; 3].map(str::to_owned);
-        self.landed = Some(Landmark { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
+        self.landed = Some(LandingRecord { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
         self.save()
     }
 

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::{
-    Isolated, Landmark, Message, index, lfs, merge,
+    Isolated, LandingRecord, Message, index, lfs, merge,
     untracked::patterns,
     work::{ClonedRepo, Uncommitted},
 };
@@ -41,7 +41,7 @@ pub struct Snapshot {
     pub head: String,
     pub commit: String,
     /// What the last landing recorded.
-    pub(super) earlier: Option<Landmark>,
+    pub(super) earlier: Option<LandingRecord>,
     pub uncommitted: Uncommitted,
     /// Files that may hold secrets, and were not committed.
     pub withheld: Vec<PathBuf>,
@@ -142,7 +142,7 @@ impl Recorder {
 
     /// The checkout never learns of this commit, so the next one must be joined to it here. `earlier` is the
     /// last landing, unless the checkout has gone on from somewhere else.
-    fn commit_all(&self, head: &str, tree: &str, earlier: Option<&Landmark>) -> Result<String> {
+    fn commit_all(&self, head: &str, tree: &str, earlier: Option<&LandingRecord>) -> Result<String> {
         let parents = match earlier.map(|earlier| earlier.work.as_str()) {
             Some(earlier) if self.git.descends(earlier, head) => vec![earlier],
             Some(earlier) if !self.git.descends(head, earlier) => vec![head, earlier],

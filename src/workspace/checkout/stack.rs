@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Isolated, Landmark, merge};
+use super::{Isolated, LandingRecord, merge};
 use crate::workspace::git::Git;
 
 /// The work of another folder, on which a checkout is stacked.
@@ -24,7 +24,7 @@ pub struct Parent {
 
 /// `checkout` has just landed. `is_merged` is false if that was only as a branch.
 pub fn pass_on(git: &Git, checkout: &Isolated, is_merged: bool) -> Result<()> {
-    let Some((Landmark { work, result, .. }, all)) = checkout.landed.as_ref().zip(checkout.folder().parent())
+    let Some((LandingRecord { work, result, .. }, all)) = checkout.landed.as_ref().zip(checkout.folder().parent())
     else {
         return Ok(());
     };
@@ -49,7 +49,7 @@ pub fn pass_on(git: &Git, checkout: &Isolated, is_merged: bool) -> Result<()> {
         });
         if let Some(Parent { head, commit, at, .. }) = brought.filter(|_| is_merged).cloned() {
             other.landed =
-                Some(Landmark { head, work: commit, result: result.clone(), at, moved: None, earlier: None });
+                Some(LandingRecord { head, work: commit, result: result.clone(), at, moved: None, earlier: None });
             is_changed = true;
         }
         if is_changed {

@@ -116,7 +116,7 @@ impl Objects {
         write: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<Checkpoint> {
         let said = self.writing(|| {
-            self.git.fed(&FAST_IMPORT, |input| {
+            self.git.run_with_input(&FAST_IMPORT, |input| {
                 // When it packs, git learns the names of files from commits, and finds their versions by those.
                 input.write_all(b"commit refs/none\ncommitter Pilothouse <> 0 +0000\ndata 0\n")?;
                 base.iter().try_for_each(|base| writeln!(input, "M 040000 {} \"\"", base.0))?;
@@ -149,7 +149,7 @@ impl Objects {
 
     pub fn write_blob(&self, content: &[u8]) -> Result<String> {
         let store = ["hash-object", "-w", "--no-filters", "--stdin"];
-        let id = self.writing(|| self.git.fed(&store, |input| Ok(input.write_all(content)?)))?;
+        let id = self.writing(|| self.git.run_with_input(&store, |input| Ok(input.write_all(content)?)))?;
         Ok(String::from_utf8(id)?.trim_end().to_owned())
     }
 
@@ -167,7 +167,7 @@ impl Objects {
         if lines.is_empty() {
             return Ok(Changes::new());
         }
-        let output = self.git.fed(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
+        let output = self.git.run_with_input(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
             Ok(input.write_all(lines.concat().as_bytes())?)
         });
         // git passes over a pair that it cannot read.
@@ -191,7 +191,7 @@ impl Objects {
         if ids.is_empty() {
             return Ok(HashMap::new());
         }
-        let output = self.git.fed(&["cat-file", "--batch=%(objectsize)"], |input| {
+        let output = self.git.run_with_input(&["cat-file", "--batch=%(objectsize)"], |input| {
             Ok(ids.iter().try_for_each(|id| writeln!(input, "{id}"))?)
         })?;
         let mut rest = output.as_slice();

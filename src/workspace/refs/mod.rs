@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::Result;
 pub use history::History;
-pub use restore::{Restoring, compose};
+pub use restore::{RestorePlan, compose};
 use serde::{Deserialize, Serialize};
 
 use super::git::{self, Git};

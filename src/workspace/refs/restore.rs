@@ -43,7 +43,7 @@ pub fn compose<'a>(changes: impl IntoIterator<Item = &'a RefChange>) -> Vec<RefC
 }
 
 /// What is to happen to the refs of one repository.
-pub struct Restoring<'a> {
+pub struct RestorePlan<'a> {
     git: Git,
     history: &'a History,
     folder: PathBuf,
@@ -64,7 +64,7 @@ fn plain_name(name: &str) -> String {
     plain.unwrap_or_else(|| name.to_owned())
 }
 
-impl<'a> Restoring<'a> {
+impl<'a> RestorePlan<'a> {
     /// Plans to take each ref from its `before` to its `after`. Commits made since `spared` stay on their branches.
     pub fn plan(
         user: &Git,

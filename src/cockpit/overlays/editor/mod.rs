@@ -20,7 +20,7 @@ use crate::{
         context::{
             Call, Canvas, Context, Effect, Flow, Hint, Notice, Overlay, Spot, calls, commands, split_left,
         },
-        guest::{Guest, editor_command},
+        external::{ExternalCommand, editor_command},
         hosts::Pending,
         widgets::{Field, Pressed, TextEditor, WHEEL, editor::find::Seek, truncate_start, width_of},
     },
@@ -207,7 +207,7 @@ impl Editor {
         let text = self.text.buffer.text().to_owned();
         let line = self.text.buffer.line_and_column().0;
         self.keep_draft(Flow::Stay, cx);
-        cx.effects.push(Effect::Yield(Guest::Editor {
+        cx.effects.push(Effect::RunInTerminal(ExternalCommand::Editor {
             words: editor_command(&cx.settings.own.environment, line),
             name,
             text,

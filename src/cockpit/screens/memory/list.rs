@@ -11,7 +11,7 @@ use crate::{
     },
     model::{Entry, EntryId},
     protocol::{
-        EntryFilter, KnowledgeFolder, MemoryFile, MemoryOp, MemoryReply, Proposal, Recollection, Reply,
+        EntryFilter, KnowledgeFolder, MemoryFile, MemoryOp, MemoryReply, Proposal, RecalledEntry, Reply,
     },
 };
 
@@ -29,7 +29,7 @@ pub enum Tab {
 pub enum Row {
     File(MemoryFile),
     Entry(Entry),
-    Found(Recollection),
+    Found(RecalledEntry),
     Proposal(Proposal),
     Folder(KnowledgeFolder),
 }
@@ -38,7 +38,7 @@ impl Row {
     pub fn entry(&self) -> Option<&Entry> {
         match self {
             Self::Entry(entry)
-            | Self::Found(Recollection { entry, .. })
+            | Self::Found(RecalledEntry { entry, .. })
             | Self::Proposal(Proposal { entry, .. }) => Some(entry),
             Self::File(_) | Self::Folder(_) => None,
         }

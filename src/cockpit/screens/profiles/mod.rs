@@ -18,7 +18,7 @@ use crate::{
             Canvas, Context, Effect, Notice, Query, Screen, Spot, call, calls, commands, inside, row,
             split_left, split_top,
         },
-        guest::Guest,
+        external::ExternalCommand,
         overlays::{Prompt, form, tell},
         widgets::{Field, Scroll, spread, step_clamped, step_wrapping},
     },
@@ -28,7 +28,7 @@ use crate::{
     },
     model::text,
     protocol::{
-        Inquiry, NewPane, PaneOf, Part, ProfileList, ProfileLook, ProfileOp, ProfileSummary, Reply,
+        ProfileProbe, NewPane, PaneOf, Part, ProfileList, ProfileLook, ProfileOp, ProfileSummary, Reply,
         ResourceKind, Update,
     },
 };
@@ -209,7 +209,7 @@ impl Screen for ProfilesScreen {
                 cx,
                 NewPane { cwd, ..actions::panes::new_pane(cx, PaneOf::Profile(profile), None) },
             ),
-            (Command::Launch, _) => cx.effects.push(Effect::Yield(Guest::own([
+            (Command::Launch, _) => cx.effects.push(Effect::RunInTerminal(ExternalCommand::own([
                 "launch".into(),
                 profile.into(),
                 "--cwd".into(),
@@ -231,7 +231,7 @@ impl Screen for ProfilesScreen {
                 })
             }
             (Command::Models | Command::Test, row) => {
-                let question = if command == Command::Test { Inquiry::Test } else { Inquiry::Models };
+                let question = if command == Command::Test { ProfileProbe::Test } else { ProfileProbe::Models };
                 let provider = match row {
                     Some(Row::Resource(row)) if !row.applied && kind == Some(ResourceKind::Provider) => {
                         Some(row.name.clone())

@@ -14,7 +14,7 @@ use crate::{
         actions,
         context::{Canvas, Context, Effect, Notice, Screen, Spot, View, calls, commands, split_left},
         conversation::changes,
-        guest::{Guest, editor_command},
+        external::{ExternalCommand, editor_command},
         overlays::tell,
         widgets::{hunks::Kind, pages},
     },
@@ -57,7 +57,7 @@ fn edit(cx: &mut Context, workspace: PathBuf, file: &ChangedFile, line: usize) {
     } else {
         let mut words = editor_command(&cx.settings.own.environment, line);
         words.push(path.into());
-        cx.effects.push(Effect::Yield(Guest::Command(words)));
+        cx.effects.push(Effect::RunInTerminal(ExternalCommand::Command(words)));
     }
 }
 

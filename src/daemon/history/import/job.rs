@@ -235,7 +235,7 @@ impl Job {
             if let EventBody::Prompt { text, .. } = body { Some(text) } else { None }
         });
         let words = source.title.iter().chain(&known.title).chain(typed).find(|text| !text.starts_with('/'));
-        let (entry, place) = (ProfileEntry::clone(&source.entry), Place::imagine(cwd));
+        let (entry, place) = (ProfileEntry::clone(&source.entry), Place::find_or_assume(cwd));
         let opening = opening::settle(
             NewSession::default(),
             entry,

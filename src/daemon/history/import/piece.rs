@@ -5,7 +5,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::{VERSION, fingerprint};
 use crate::{
-    daemon::{context::Context, settings::opening::Opening},
+    daemon::{context::Context, settings::opening::ResolvedSession},
     model::{EventBody, SessionId, SessionState, Usage},
     protocol::{Topic, Update},
     store::{KnownThread, Spent, Write},
@@ -28,7 +28,7 @@ pub struct Piece {
 /// The session that a piece belongs to.
 pub enum Target {
     /// A new session, with the words from which its name is made.
-    New(Box<Opening>, String),
+    New(Box<ResolvedSession>, String),
     /// The session of the previous piece.
     Same,
     Known(SessionId),

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     daemon::checkpoints::{
-        Site,
+        TrackedWorkspace,
         attribution::{Author, ObservedChange, RecentCalls},
     },
     model::{ChangedFile, Step, limits, text},
@@ -36,16 +36,16 @@ fn changed_at(path: &Path, since: Timestamp) -> Option<Timestamp> {
     (since - SignedDuration::from_millis(20)..=Timestamp::now()).contains(&at).then_some(at)
 }
 
-pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, calls: &RecentCalls) -> Result<Seen> {
+pub fn compare(tracked: &TrackedWorkspace, old: &Snapshot, new: &Snapshot, calls: &RecentCalls) -> Result<Seen> {
     if !calls.has_own() {
         return Ok(Seen::default());
     }
-    let (changes, is_all) = site.store.between(old, new)?;
+    let (changes, is_all) = tracked.store.between(old, new)?;
     let count = changes.len();
     let mut own = Changes::new();
     let mut uncertain = Changes::new();
     for (path, change) in changes {
-        let whole = site.workspace.join(&path);
+        let whole = tracked.workspace.join(&path);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let at = changed_at(&whole, old.at);
         match calls.author(&ObservedChange { path: Some(&whole), name: &name, at, is_shared: false }) {
@@ -57,7 +57,7 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, calls: &RecentCalls)
     let (mut own_refs, mut uncertain_refs) = (Vec::new(), Vec::new());
     if let Some((before, after)) = old.refs.as_ref().zip(new.refs.as_ref()) {
         let changes = before.changes_to(after);
-        if let Err(error) = site.store.history.keep_lost(&changes, after) {
+        if let Err(error) = tracked.store.history.keep_lost(&changes, after) {
             tracing::warn!("cannot keep commits that were cut off: {error:#}");
         }
         for change in changes {
@@ -79,14 +79,14 @@ pub fn compare(site: &Site, old: &Snapshot, new: &Snapshot, calls: &RecentCalls)
         }
         let (before, after) = match is_all && changes.len() == count {
             true => (old.checkpoint.clone(), new.checkpoint.clone()),
-            false => site.store.isolate(changes)?,
+            false => tracked.store.isolate(changes)?,
         };
         seen.steps.push(Step { before, after, refs, is_risky: false, is_uncertain });
     }
     let mut room = limits::RECORD;
-    for file in site.describe(&own, 0).take(limits::CHANGE_EVENTS) {
+    for file in tracked.describe(&own, 0).take(limits::CHANGE_EVENTS) {
         let mut file = file?;
-        if site.is_secret(&file.path) && !file.diff.is_empty() {
+        if tracked.is_secret(&file.path) && !file.diff.is_empty() {
             (file.diff, file.note) = (String::new(), Some(SECRET.to_owned()));
         }
         text::clip(&mut file.diff, room.clamp(2 * limits::KIB, limits::TEXT));

@@ -23,7 +23,7 @@ use super::{News, NewsSender, Orders, assess, assess::Assessed, helpers::Launche
 use crate::{
     agent::{AskId, Mark, Order, Report},
     daemon::{
-        checkpoints::{Site, attribution::Cursor, losses},
+        checkpoints::{TrackedWorkspace, attribution::Cursor, losses},
         journal,
     },
     model::{
@@ -47,7 +47,7 @@ const NOT_COVERED: &str = "not in checkpoints, so it cannot be undone";
 
 pub struct Tracker {
     /// An error says why there are no checkpoints.
-    site: Result<Arc<Site>>,
+    tracked: Result<Arc<TrackedWorkspace>>,
     session: SessionId,
     workspace: PathBuf,
     news: NewsSender,
@@ -99,14 +99,14 @@ fn notice(body: EventBody) -> Report {
 
 impl Tracker {
     pub fn new(
-        site: Result<Site>,
+        tracked: Result<TrackedWorkspace>,
         session: &Session,
         launched: &Launched,
         session_host: Option<Pid>,
         news: NewsSender,
     ) -> Self {
         Self {
-            site: site.map(Arc::new),
+            tracked: tracked.map(Arc::new),
             session: session.id,
             workspace: session.workspace.clone(),
             news,
@@ -142,7 +142,7 @@ impl Tracker {
         store: &journal::Reader,
     ) -> Result<()> {
         (self.is_in_turn, self.is_stopping, self.calls) = (saved.is_in_turn, saved.is_stopping, saved.calls);
-        let Some((turn, snapshot)) = saved.turn.zip(snapshot).filter(|_| self.site.is_ok()) else {
+        let Some((turn, snapshot)) = saved.turn.zip(snapshot).filter(|_| self.tracked.is_ok()) else {
             return Ok(());
         };
         let (since, workspace) = (snapshot.at, self.workspace.clone());
@@ -150,7 +150,7 @@ impl Tracker {
         let others = store.read(move |db| db.turns_that_changed(&workspace, since)).await?;
         others.iter().filter(|other| other.session != self.session).for_each(|other| cursor.allow_for(other));
         let last =
-            self.with_progress(move |site, progress| Ok(site.store.resume(snapshot, progress)), None).await?;
+            self.with_progress(move |tracked, progress| Ok(tracked.store.resume(snapshot, progress)), None).await?;
         let SavedTurn { is_behind, is_after_risk, has_told_of_doubt } = turn;
         self.turn = Some(Turn {
             last,
@@ -198,7 +198,7 @@ impl Tracker {
         turn.is_after_risk |= asked.class == Class::Risky;
         if let Some(refs) = turn.last.refs.clone().filter(|_| asked.discards_history)
             && let Err(error) =
-                self.with_progress(move |site, _| site.store.history.keep_unpushed(&refs), None).await
+                self.with_progress(move |tracked, _| tracked.store.history.keep_unpushed(&refs), None).await
         {
             reports.push(notice(EventBody::warning(format!(
                 "Undo cannot bring back the commits that this deletes: {error:#}."
@@ -325,14 +325,14 @@ impl Tracker {
         let known = turn.last.checkpoint.clone();
         let mark = match turn.is_behind {
             false => Mark::Seen { steps: Vec::new(), unclosed: None },
-            true => match self.with_progress(move |site, _| site.salvage(&known, None), None).await {
+            true => match self.with_progress(move |tracked, _| tracked.salvage(&known, None), None).await {
                 Ok(steps) => Mark::Seen { steps, unclosed: None },
                 Err(_) => Mark::Seen { steps: Vec::new(), unclosed: Some(turn.last.checkpoint.clone()) },
             },
         };
         reports.push(Report::Mark(mark));
         if let Some(store) =
-            self.site.as_ref().ok().map(|site| site.store.clone()).filter(|store| store.needs_packing())
+            self.tracked.as_ref().ok().map(|tracked| tracked.store.clone()).filter(|store| store.needs_packing())
         {
             spawn_blocking(move || {
                 store.pack().inspect_err(|error| tracing::warn!("cannot pack checkpoints: {error:#}"))
@@ -353,8 +353,8 @@ impl Tracker {
 
     async fn open(&mut self, orders: &Orders) -> Vec<Report> {
         let cursor = Arc::new(Cursor::since(jiff::Timestamp::now()));
-        let begin = |site: &Site, progress: &Progress| {
-            Ok((site.store.begin(progress)?, git::branch(&site.workspace), site.store.take_news_of_damage()))
+        let begin = |tracked: &TrackedWorkspace, progress: &Progress| {
+            Ok((tracked.store.begin(progress)?, git::branch(&tracked.workspace), tracked.store.take_news_of_damage()))
         };
         match self.with_progress(begin, Some(orders)).await {
             Ok((last, branch, was_torn)) => {
@@ -400,9 +400,9 @@ impl Tracker {
         if let Some(running) = &running {
             running.close();
         }
-        let compare = move |site: &Site, progress: &Progress| {
-            let now = site.store.again(progress)?;
-            let seen = look::compare(site, &last, &now, &cursor.calls(session, &site.workspace, last.at))?;
+        let compare = move |tracked: &TrackedWorkspace, progress: &Progress| {
+            let now = tracked.store.again(progress)?;
+            let seen = look::compare(tracked, &last, &now, &cursor.calls(session, &tracked.workspace, last.at))?;
             Ok((now, seen))
         };
         let compared = self.with_progress(compare, None).await;
@@ -462,13 +462,13 @@ impl Tracker {
 
     /// Of the edits that the agent tells of, those that no checkpoint shows.
     fn uncovered(&self, mut claims: Vec<Report>) -> Vec<Report> {
-        let (Ok(site), Some(turn)) = (&self.site, &self.turn) else { return claims };
+        let (Ok(tracked), Some(turn)) = (&self.tracked, &self.turn) else { return claims };
         claims.retain_mut(|claim| {
             let Report::Event { body: EventBody::FileChange { file, note, runs_outside, .. }, .. } = claim
             else {
                 return true;
             };
-            (*note, *runs_outside) = (Some(NOT_COVERED.to_owned()), site.runs_outside(&file.path));
+            (*note, *runs_outside) = (Some(NOT_COVERED.to_owned()), tracked.runs_outside(&file.path));
             let Some(inside) = &self.inside(&file.path) else { return true };
             if turn.last.coverage.is_ignored(inside) {
                 file.diff.clear();
@@ -481,13 +481,13 @@ impl Tracker {
     /// Runs blocking work on the checkpoints. It reports progress if that takes long, and gives up if `orders` close.
     async fn with_progress<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Site, &Progress) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&TrackedWorkspace, &Progress) -> Result<T> + Send + 'static,
         orders: Option<&Orders>,
     ) -> Result<T> {
-        let site = self.site.as_ref().map_err(|error| anyhow!("{error:#}"))?.clone();
+        let tracked = self.tracked.as_ref().map_err(|error| anyhow!("{error:#}"))?.clone();
         let progress = Arc::new(Progress::default());
         let shared = progress.clone();
-        let mut working = spawn_blocking(move || work(&site, &shared));
+        let mut working = spawn_blocking(move || work(&tracked, &shared));
         let mut polls = POLLS_BETWEEN_NOTICES / 2;
         loop {
             if let Ok(result) = tokio::time::timeout(POLL_INTERVAL, &mut working).await {

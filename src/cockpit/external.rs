@@ -13,7 +13,7 @@ use crate::{
 /// The editors that take `+LINE`.
 const EDITORS: [&str; 9] = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx"];
 
-pub enum Guest {
+pub enum ExternalCommand {
     Command(Vec<OsString>),
     /// An editor, which gets a temporary file of this name and text as its last argument.
     Editor {
@@ -23,7 +23,7 @@ pub enum Guest {
     },
 }
 
-impl Guest {
+impl ExternalCommand {
     /// Pilothouse itself, with these arguments.
     pub fn own<A: Into<OsString>>(arguments: impl IntoIterator<Item = A>) -> Self {
         Self::Command([OWN_BINARY.into()].into_iter().chain(arguments.into_iter().map(Into::into)).collect())
@@ -32,7 +32,7 @@ impl Guest {
     /// Gives the text as an editor left it.
     pub async fn run(self, screen: &mut Screen) -> Result<Option<String>> {
         match self {
-            Self::Command(words) => screen.lend(&words).await.map(|()| None),
+            Self::Command(words) => screen.run_external(&words).await.map(|()| None),
             Self::Editor { mut words, name, text } => {
                 let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
                 let folder = tempfile::Builder::new().prefix("pilothouse-").permissions(private).tempdir();
@@ -40,7 +40,7 @@ impl Guest {
                 let file = folder.path().join(name);
                 std::fs::write(&file, &text).with_context(|| format!("writing {}", file.display()))?;
                 words.push(file.clone().into());
-                let ended = screen.lend(&words).await;
+                let ended = screen.run_external(&words).await;
                 let edited = ended
                     .and_then(|()| std::fs::read_to_string(&file).context("reading what the editor left"));
                 if edited.is_err() && std::fs::read(&file).is_ok_and(|left| left != text.as_bytes()) {

@@ -47,12 +47,12 @@ const SIGNS: [(&str, char); 22] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Abilities {
+pub struct Capabilities {
     pub colours: Colours,
     pub unicode: bool,
 }
 
-impl Abilities {
+impl Capabilities {
     pub fn of(shell: &Environment, config: &Config) -> Self {
         let term = shell.get("TERM").unwrap_or_default();
         let is_ancient = term == "dumb"
@@ -152,7 +152,7 @@ mod tests {
     fn of(variables: &str, config: &str) -> (Colours, bool) {
         let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
         let shell = Environment(pairs.map(|(name, value)| (name.into(), value.into())).collect());
-        let Abilities { colours, unicode } = Abilities::of(&shell, &load(config).unwrap());
+        let Capabilities { colours, unicode } = Capabilities::of(&shell, &load(config).unwrap());
         (colours, unicode)
     }
 
