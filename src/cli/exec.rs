@@ -62,7 +62,7 @@ struct Step {
 }
 
 fn parse(script: &str) -> Result<Vec<Step>> {
-    let script = text::without_bom_and_crlf(&script);
+    let script = text::without_bom_and_crlf(script);
     let step = |(start, text): (usize, String)| {
         let line = 1 + memchr::memchr_iter(b'\n', &script.as_bytes()[..start]).count();
         Ok(Step {

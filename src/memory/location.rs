@@ -113,5 +113,5 @@ impl Location {
 /// Decodes a file, without its byte-order mark and with `\n` for every line ending.
 pub(super) fn plain(bytes: &[u8]) -> Result<String> {
     let text = str::from_utf8(bytes).context("it is not UTF-8 text")?;
-    Ok(text::without_bom_and_crlf(&text))
+    Ok(text::without_bom_and_crlf(text))
 }

@@ -92,7 +92,7 @@ pub use push::{Push, PushedRefs};
 pub use review::{Comment, Comments, Place, Viewed};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Reach, Rule, Scope};
-pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Sight};
+pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Visibility};
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };

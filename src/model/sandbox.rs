@@ -96,7 +96,7 @@ impl SharedPath {
 
 /// How a path of the host appears inside.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Sight {
+pub enum Visibility {
     Hidden,
     ReadOnly,
     Writable,
@@ -149,16 +149,16 @@ impl MountPlan {
         Some(source.join(path.strip_prefix(&mount.path).ok()?).components().collect())
     }
 
-    pub fn visibility(&self, path: &Path) -> Sight {
-        let Some(mount) = self.covering(path) else { return Sight::ReadOnly };
+    pub fn visibility(&self, path: &Path) -> Visibility {
+        let Some(mount) = self.covering(path) else { return Visibility::ReadOnly };
         match &mount.kind {
             MountKind::ReadOnly(_) | MountKind::Generated | MountKind::Layered(_) | MountKind::Cache(_) => {
-                Sight::ReadOnly
+                Visibility::ReadOnly
             }
-            MountKind::Writable(source) if *source == mount.path => Sight::Writable,
-            MountKind::Git | MountKind::Device => Sight::Writable,
+            MountKind::Writable(source) if *source == mount.path => Visibility::Writable,
+            MountKind::Git | MountKind::Device => Visibility::Writable,
             MountKind::Private | MountKind::Sealed | MountKind::Home(_) | MountKind::Writable(_) => {
-                Sight::Hidden
+                Visibility::Hidden
             }
         }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{config::{sandbox::SandboxDefaults, without_dots}, model::{Destination, GrantOffer, MountPlan, Need, Sight}};
+use crate::{config::{sandbox::SandboxDefaults, without_dots}, model::{Destination, GrantOffer, MountPlan, Need, Visibility}};
 
 /// What a sandbox shows.
 #[derive(Clone, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ impl Confinement {
             && path.canonicalize().is_ok_and(|real| real == path)
             && !path.starts_with(workspace)
             && !path.starts_with(own_data)
-            && self.layout.plan.visibility(&path) != Sight::Writable
+            && self.layout.plan.visibility(&path) != Visibility::Writable
     }
 
     pub fn new(

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::knowledge::Entry,
-    model::{Class, Need, SharedPath, Sight},
+    model::{Class, Need, SharedPath, Visibility},
 };
 
 /// The most needs or remedies that a card has room for.
@@ -61,10 +61,10 @@ impl Classifier {
                 None
             }
             (Some(Confinement { layout, .. }), _) => match layout.plan.visibility(path) {
-                Sight::Hidden => layout.plan.source(path).filter(|own| own.exists()),
-                Sight::ReadOnly | Sight::Writable => Some(path.to_owned()),
+                Visibility::Hidden => layout.plan.source(path).filter(|own| own.exists()),
+                Visibility::ReadOnly | Visibility::Writable => Some(path.to_owned()),
             },
-            (None, Some(usual)) => Some(path.to_owned()).filter(|_| usual.visibility(path) != Sight::Hidden),
+            (None, Some(usual)) => Some(path.to_owned()).filter(|_| usual.visibility(path) != Visibility::Hidden),
             (None, None) => None,
         };
         let is_private =
@@ -100,9 +100,9 @@ impl Classifier {
             _ if !writes && self.is_there(path) => return None,
             _ if self.zone(path) == Zone::Scratch || is_stream(path) => return None,
             _ if writes && layout.is_scratch(path) => return None,
-            Sight::Hidden => "hides",
-            Sight::ReadOnly if writes => "keeps read-only",
-            Sight::ReadOnly | Sight::Writable => return None,
+            Visibility::Hidden => "hides",
+            Visibility::ReadOnly if writes => "keeps read-only",
+            Visibility::ReadOnly | Visibility::Writable => return None,
         };
         let text = format!("needs {}, which the sandbox {how}", self.short(path));
         Some(Need { text, grant: None, mount: self.mount_for(path, writes), brokered: false })
@@ -140,7 +140,7 @@ impl Classifier {
     pub fn misdirected(&self, assessment: &Assessment) -> Vec<PathBuf> {
         let Some(Confinement { layout, .. }) = &self.confinement else { return Vec::new() };
         let is_misdirected =
-            |path: &&PathBuf| layout.plan.visibility(path) == Sight::Hidden && !layout.is_scratch(path);
+            |path: &&PathBuf| layout.plan.visibility(path) == Visibility::Hidden && !layout.is_scratch(path);
         assessment.written().filter(is_misdirected).filter_map(|path| layout.plan.source(path)).collect()
     }
 }

@@ -7,7 +7,7 @@ use super::{
     finding::{Finding, Target},
     value::{NAME, Value, is_stand_in},
 };
-use crate::{config::{knowledge::ListName, shorten_home, without_dots}, model::{Class, Sight}};
+use crate::{config::{knowledge::ListName, shorten_home, without_dots}, model::{Class, Visibility}};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -119,7 +119,7 @@ impl Classifier {
     /// Whether a sandbox keeps a program from changing the user's own file there.
     fn is_protected(&self, real: &Path) -> bool {
         match &self.confinement {
-            Some(inside) => inside.layout.plan.visibility(real) != Sight::Writable,
+            Some(inside) => inside.layout.plan.visibility(real) != Visibility::Writable,
             None => self.usual_mounts.is_some(),
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use super::{Classifier, Confinement, disk, needs::MOST_NEEDS};
 use crate::{
     config::expand_home,
-    model::{Action, MountKind, SharedPath, Sight, ToolResult, ToolStatus},
+    model::{Action, MountKind, SharedPath, Visibility, ToolResult, ToolStatus},
 };
 
 /// What programs say of a path that is not there, and of one that takes no writes.
@@ -45,9 +45,9 @@ impl Classifier {
             let path = self.context.cwd.join(expand_home(&written, self.context.home.as_deref()));
             let Some(path) = disk::resolve(&path, &self.context.workspace) else { continue };
             let is_kept_from_it = match layout.plan.visibility(&path) {
-                Sight::Hidden => write || !self.is_there(&path),
-                Sight::ReadOnly => write,
-                Sight::Writable => false,
+                Visibility::Hidden => write || !self.is_there(&path),
+                Visibility::ReadOnly => write,
+                Visibility::Writable => false,
             };
             let is_private = |part: &Path| {
                 self.is_secret(&self.short(part)) || layout.agents.iter().any(|one| part.starts_with(one))

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Planner, credentials::path_in, planner::read};
 use crate::{
     config::list_folder,
-    model::{Environment, Sight},
+    model::{Environment, Visibility},
 };
 
 const WHY: &str = "only the provider's profile";
@@ -67,7 +67,7 @@ pub fn show(planner: &mut Planner, variables: &Environment) {
     let kept = select(&read(&files[0]), &read(&files[1]), name);
     let all = kept.concat();
     for (file, text) in files.iter().zip(kept) {
-        if !text.is_empty() && planner.visibility(file) == Sight::Hidden {
+        if !text.is_empty() && planner.visibility(file) == Visibility::Hidden {
             planner.generate(file, text, WHY);
         }
     }

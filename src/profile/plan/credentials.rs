@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::{Planner, SandboxRequest, aws};
 use crate::{
     config::agent_home::Keyring,
-    model::{Environment, Sight},
+    model::{Environment, Visibility},
     profile::parse_settings,
 };
 
@@ -23,7 +23,7 @@ pub fn show(planner: &mut Planner) {
                 true => vouched.get(name).is_some() && planner.show(&path, "certificates"),
                 false => planner.show_certificates(&path),
             };
-            if !is_shown && planner.visibility(&path) == Sight::Hidden {
+            if !is_shown && planner.visibility(&path) == Visibility::Hidden {
                 planner.warn_of_missing(&format!("{name} names {}", planner.short(&path)));
             }
         }

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use super::{Planner, SandboxRequest, git, isolation, real};
 use crate::{
     config::{Paths, agent_home::AgentHome, list_folder},
-    model::{MountKind, SharedPath, Sight},
+    model::{MountKind, SharedPath, Visibility},
     sandbox::{self, Reviewed},
 };
 
@@ -160,7 +160,7 @@ pub fn grants(planner: &mut Planner) -> Result<()> {
 pub fn hide_pilothouse(planner: &mut Planner) {
     let SandboxRequest { config, paths, place, .. } = planner.request;
     for folder in [real(&paths.config), real(&paths.data)] {
-        if planner.visibility(&folder) != Sight::Hidden && folder.is_dir() {
+        if planner.visibility(&folder) != Visibility::Hidden && folder.is_dir() {
             planner.mount(&folder, MountKind::Sealed, "Pilothouse's own");
         }
     }

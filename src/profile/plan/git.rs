@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::{Planner, planner::read, real, tools};
 use crate::{
     config::list_folder,
-    model::{MountKind, Sight},
+    model::{MountKind, Visibility},
     sandbox::{
         Guard,
         git::{Checkout, nested, values, with_submodules},
@@ -155,12 +155,12 @@ pub fn other_repositories(planner: &mut Planner) {
         for folder in nested::git_folders(&checkout).filter(|folder| folder.join("config").exists()) {
             // A submodule's checkout names its git folder in a file.
             let file = real(&checkout.join(".git"));
-            if file.is_file() && planner.visibility(&file) == Sight::Writable {
+            if file.is_file() && planner.visibility(&file) == Visibility::Writable {
                 planner.guard(&file, None, WHY);
                 planner.generate(&file, read(&file), "a copy, since git outside follows it");
             }
             if !planner.found.spec.nested.guarded.contains(&folder)
-                && planner.visibility(&folder) == Sight::Writable
+                && planner.visibility(&folder) == Visibility::Writable
             {
                 guard_folder(planner, &folder, &checkout);
             }
@@ -190,7 +190,7 @@ fn guard_folder(planner: &mut Planner, folder: &Path, checkout: &Path) {
 
 fn hide_from_git(planner: &mut Planner, common: &Path, overlooked: &[PathBuf]) {
     let (workspace, exclude) = (&planner.request.place.workspace, real(&common.join("info/exclude")));
-    if overlooked.is_empty() || planner.visibility(&exclude) != Sight::Writable || exclude.is_symlink() {
+    if overlooked.is_empty() || planner.visibility(&exclude) != Visibility::Writable || exclude.is_symlink() {
         return;
     }
     if !exclude.is_file() {
@@ -238,8 +238,8 @@ fn follow_settings(planner: &mut Planner, file: &Path, checkout: Option<&Path>, 
         let is_in_git = planner.found.spec.plan.around(&included).any(|outer| outer.kind == MountKind::Git);
         let text = read(&included);
         match planner.visibility(&included) {
-            Sight::Writable if included.exists() || is_in_git => planner.guard(&included, Some(""), WHY),
-            Sight::Writable => planner.review(&included),
+            Visibility::Writable if included.exists() || is_in_git => planner.guard(&included, Some(""), WHY),
+            Visibility::Writable => planner.review(&included),
             _ if is_users && text.contains('[') && !planner.is_mixed(&included) => {
                 tools::scrub(planner, &included, &text)
             }

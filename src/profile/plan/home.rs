@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{Planner, SandboxRequest, real};
 use crate::{
     config::list_folder,
-    model::{Mount, MountKind, Sight},
+    model::{Mount, MountKind, Visibility},
     sandbox::{self, LINKED_INSIDE},
 };
 
@@ -144,7 +144,7 @@ fn seal_around_users_folders(planner: &mut Planner) {
         let plan = &planner.found.spec.plan;
         let Some(outer) = path.parent().and_then(|parent| plan.covering(parent)) else { continue };
         let is_own = matches!(outer.kind, MountKind::Private | MountKind::Writable(_))
-            && plan.visibility(&outer.path) == Sight::Hidden;
+            && plan.visibility(&outer.path) == Visibility::Hidden;
         let between: Vec<_> = path.ancestors().skip(1).take_while(|folder| *folder != outer.path).collect();
         let sealed = match TEMPORARY.iter().any(|(temporary, _)| outer.path == real(temporary.as_ref())) {
             true => between.last(),

@@ -9,7 +9,7 @@ use ignore::gitignore::Gitignore;
 
 use super::{Planner, SandboxRequest, agent::blank, planner::read, real};
 use crate::{
-    model::{MountKind, Sight},
+    model::{MountKind, Visibility},
     profile::{bundle::files_in, surfaces},
     sandbox::{Guard, ignore_pattern},
 };
@@ -37,7 +37,7 @@ pub fn isolate(planner: &mut Planner) -> Vec<PathBuf> {
                 || path.starts_with(place.workspace.join(".git"))
                 || place.cwd.starts_with(&path)
             {
-                if planner.visibility(&path) != Sight::Hidden && path.exists() || own(name).is_some() {
+                if planner.visibility(&path) != Visibility::Hidden && path.exists() || own(name).is_some() {
                     planner.warn(format!("{} is a link that cannot be isolated.", planner.short(&named)));
                 }
             } else if let Some(own) = own(name) {

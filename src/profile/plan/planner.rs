@@ -13,7 +13,7 @@ use crate::{
         knowledge::{Knowledge, ListName},
         shorten_home, without_dots,
     },
-    model::{MountKind, SandboxLevel, Sight, limits},
+    model::{MountKind, SandboxLevel, Visibility, limits},
     sandbox::{self, Guard, Spec},
     workspace,
 };
@@ -102,7 +102,7 @@ impl<'a> Planner<'a> {
         self.found.spec.plan.add(path, kind, why);
     }
 
-    pub fn visibility(&self, path: &Path) -> Sight {
+    pub fn visibility(&self, path: &Path) -> Visibility {
         self.found.spec.plan.visibility(path)
     }
 
@@ -149,7 +149,7 @@ impl<'a> Planner<'a> {
         }
         let is_certificate =
             path.extension().is_some_and(|ending| CERTIFICATE_ENDINGS.iter().any(|one| ending == *one));
-        if self.visibility(&target) == Sight::Hidden && self.is_closed(&target) {
+        if self.visibility(&target) == Visibility::Hidden && self.is_closed(&target) {
             return is_certificate && self.show_certificates(path);
         }
         self.reveal(path, why);
@@ -171,7 +171,7 @@ impl<'a> Planner<'a> {
         }
         if !text.contains("PRIVATE KEY") {
             self.reveal(path, "certificates");
-        } else if self.visibility(path) == Sight::Hidden {
+        } else if self.visibility(path) == Visibility::Hidden {
             self.generate(path, blocks.join("\n") + "\n", "certificates, without their key");
         }
         true
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
         let is_plain = |path: &&Path| !path.components().any(|part| part == Component::ParentDir);
         let mut kind = Some(kind);
         for path in [&target, path].into_iter().filter(is_plain) {
-            if self.visibility(path) == Sight::Hidden {
+            if self.visibility(path) == Visibility::Hidden {
                 // What it covers shows through it, and may be a link there, on which nothing can be mounted.
                 let Spec { plan, guards, .. } = &mut self.found.spec;
                 plan.retain(|inner| {
@@ -211,7 +211,7 @@ impl<'a> Planner<'a> {
     /// link, only the target can be guarded.
     pub fn guard(&mut self, path: &Path, content: Option<&str>, why: &str) {
         let path = real(path);
-        if self.visibility(&path) == Sight::Writable
+        if self.visibility(&path) == Visibility::Writable
             && !path.is_symlink()
             && path.parent().is_some_and(Path::is_dir)
         {

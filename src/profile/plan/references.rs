@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Planner, SandboxRequest, network, tools};
 use crate::{
     config::{agent_home::AgentHome, list_folder},
-    model::{Sight, text},
+    model::{Visibility, text},
     profile::{parse_settings, read_settings, resources::Record},
     protocol::ResourceKind,
 };
@@ -56,7 +56,7 @@ fn imports(planner: &mut Planner, file: &Path, hops: usize) {
         .filter(|path| path.contains(['/', '.']));
     for written in named.filter(|_| hops < MOST_HOPS) {
         let path = planner.path(written).unwrap_or_else(|| file.with_file_name(written));
-        let is_new = planner.visibility(&path) == Sight::Hidden;
+        let is_new = planner.visibility(&path) == Visibility::Hidden;
         if path.is_file() && planner.show(&path, WHY) {
             if is_new {
                 imports(planner, &path, hops + 1);
@@ -205,7 +205,7 @@ fn is_granted(planner: &Planner, path: &Path) -> bool {
     let settings = &planner.request.entry.settings;
     let mounts = planner.paths(&[&settings.read[..], &settings.write].concat());
     path.exists()
-        && (planner.visibility(path) != Sight::Hidden || mounts.iter().any(|mount| path.starts_with(mount)))
+        && (planner.visibility(path) != Visibility::Hidden || mounts.iter().any(|mount| path.starts_with(mount)))
 }
 
 fn missing(planner: &mut Planner, file: &Path, written: &str) {

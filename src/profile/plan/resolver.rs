@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{Planner, planner::read, real};
-use crate::model::{LOCALHOST, Sight, canonical_host};
+use crate::model::{LOCALHOST, Visibility, canonical_host};
 
 const RESOLVER: &str = "/etc/resolv.conf";
 const HOSTS: &str = "/etc/hosts";
@@ -64,7 +64,7 @@ fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBu
         .or_else(|_| file.read_link().map(|link| real(&file.with_file_name("").join(link))));
     // Nothing can be mounted over a file that is itself mounted, and has been deleted at its source.
     let is_there = |target: &Path| target.metadata().is_ok_and(|facts| facts.nlink() > 0);
-    let target = target.ok().filter(|target| is_there(target) || planner.visibility(target) == Sight::Hidden);
+    let target = target.ok().filter(|target| is_there(target) || planner.visibility(target) == Visibility::Hidden);
     let Some(target) = target else {
         planner.warn(format!("{} is gone, so the sandbox may be unable to look up names.", file.display()));
         return None;
@@ -73,7 +73,7 @@ fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBu
     match spec.followed.iter().position(|followed| *followed == target) {
         Some(place) => drop(spec.followed.remove(place)),
         // The kernel drops the mount when the user's file is replaced.
-        None if spec.plan.visibility(&target) != Sight::Hidden => spec.shared_files.push(target.clone()),
+        None if spec.plan.visibility(&target) != Visibility::Hidden => spec.shared_files.push(target.clone()),
         None => {}
     }
     planner.generate(&target, content, "leads to the session's own network");

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Planner, SandboxRequest, git, home, network, planner::read, real};
 use crate::{
     config::expand_home,
-    model::{MountKind, Sight},
+    model::{MountKind, Visibility},
     policy::secrets,
     sandbox,
 };
@@ -45,13 +45,13 @@ fn layer(planner: &mut Planner, path: &Path, kind: fn(PathBuf) -> MountKind, why
     };
     let outer = planner.found.spec.plan.covering(&target).map(|outer| &outer.kind);
     let is_layered = matches!(outer, Some(MountKind::Layered(_) | MountKind::Cache(_)));
-    if is_layered || planner.visibility(&target) == Sight::Writable || planner.is_closed(&target) {
+    if is_layered || planner.visibility(&target) == Visibility::Writable || planner.is_closed(&target) {
         return;
     }
     planner.found.scratch.extend([path.to_owned(), target.clone()]);
     // Tools reach it by the name that they know.
     match planner.visibility(path) {
-        Sight::Hidden => planner.mount(path, kind(target), why),
+        Visibility::Hidden => planner.mount(path, kind(target), why),
         _ => planner.mount(&target, kind(target.clone()), why),
     }
     planner.reveal(path, why);
@@ -71,7 +71,7 @@ fn programs(planner: &mut Planner) -> Result<()> {
     let folders: Vec<_> =
         search.filter_map(|folder| planner.path(folder)).filter(|folder| !is_windows(folder)).collect();
     for folder in folders.iter().filter(|folder| !folder.starts_with(&place.workspace)) {
-        let was_hidden = planner.visibility(folder) == Sight::Hidden || folder.starts_with(&planner.home);
+        let was_hidden = planner.visibility(folder) == Visibility::Hidden || folder.starts_with(&planner.home);
         if planner.show(folder, "on the PATH") && was_hidden {
             planner.show(&package_of(planner, &real(folder).join("any")), "on the PATH");
             planner.show(&package_of(planner, &folder.join("any")), "on the PATH");
@@ -104,13 +104,13 @@ fn settings(planner: &mut Planner) {
     }
     for (path, content) in &defaults.files {
         for path in planner.paths(std::slice::from_ref(path)) {
-            if planner.visibility(&path) == Sight::Hidden {
+            if planner.visibility(&path) == Visibility::Hidden {
                 planner.generate(&path, format!("{content}\n"), "keeps programs working");
             }
         }
     }
     for path in planner.paths(&defaults.followed).iter().filter_map(|path| path.canonicalize().ok()) {
-        if planner.visibility(&path) == Sight::Hidden {
+        if planner.visibility(&path) == Visibility::Hidden {
             planner.generate(&path, read(&path), "kept current");
             planner.found.spec.followed.push(path);
         }
@@ -155,7 +155,7 @@ fn name_pnpm_store(planner: &mut Planner) {
 
 /// Shows a file of settings without its secrets, and the certificates that it names.
 pub fn scrub(planner: &mut Planner, path: &Path, text: &str) {
-    if planner.visibility(path) == Sight::Hidden {
+    if planner.visibility(path) == Visibility::Hidden {
         // People name these as they like, such as `gpr.key`.
         let is_secret_property = |line: &&str| {
             let name = line.split(['=', ':']).next().unwrap_or_default().to_lowercase();
@@ -204,7 +204,7 @@ pub fn show_program(planner: &mut Planner, path: &Path, why: &str) -> bool {
 pub fn show_linked(planner: &mut Planner, folder: &Path, why: &str) {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-        if link.path().canonicalize().is_ok_and(|target| planner.visibility(&target) == Sight::Hidden) {
+        if link.path().canonicalize().is_ok_and(|target| planner.visibility(&target) == Visibility::Hidden) {
             show_program(planner, &link.path(), why);
         }
     }
