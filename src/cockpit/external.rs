@@ -1,4 +1,4 @@
-//! The commands that the cockpit runs: one that is lent the terminal, and one whose output is shown.
+//! The commands that the cockpit runs: one that takes over the terminal, and one whose output is shown.
 
 use std::{ffi::OsString, process::Stdio};
 

@@ -111,7 +111,7 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
     if on_panes {
         app.cx.view = View::PANES;
     }
-    // A mistake there is no reason to keep the operator from this machine's agents.
+    // A mistake in the saved hosts is no reason to keep the operator from this machine's agents.
     app.cx.toast = loaded.err().map(|mistake| (Role::Error, format!("{mistake:#}")));
 
     let (jobs, colours) = start_highlighter();
@@ -159,7 +159,7 @@ struct Shell<'a> {
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
     external: Option<ExternalCommand>,
-    /// Those that run beside the cockpit. Each gives its words and its output.
+    /// The commands that run in the background. Each returns its words and its output.
     commands: JoinSet<(String, String)>,
     wants_colours: bool,
     /// The screen is behind the state.
@@ -212,11 +212,11 @@ impl Shell<'_> {
             }
             if let Some(external) = self.external.take() {
                 inputs.push(Input::Returned(external.run(&mut self.screen).await));
-                // A Ctrl-C was meant for the guest.
+                // Drop any Ctrl-C that was meant for the external command.
                 fatal.set(fatal_signal()?);
                 continue;
             }
-            // It starts each agent, so it runs only for someone who has no session or pane yet.
+            // The welcome starts each agent, so it runs only for someone who has no session or pane yet.
             if app.cx.host().is_loaded
                 && std::mem::take(&mut self.is_first_start)
                 && app.cx.board().sessions.is_empty()
@@ -252,7 +252,7 @@ impl Shell<'_> {
                         continue;
                     }
                     self.feed(app, Input::Printed(words, output))?;
-                    // It may have saved a host.
+                    // The command may have saved a host.
                     inputs.push(Input::Hosts(self.load_hosts()));
                 }
                 Some(finished) = colours.recv() => inputs.push(Input::Coloured(finished)),

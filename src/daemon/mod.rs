@@ -101,7 +101,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long clients wait for session hosts that do not answer.
 const ADOPTION_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a restart waits for changes that are under way, such as a landing, and how often it looks.
+/// How long a restart waits for changes that are under way, such as a landing, and how often it checks on them.
 const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
 const RESTART_POLL: Duration = Duration::from_millis(2);
 
@@ -122,7 +122,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     open_files::raise();
     reserve::keep(&paths);
     merge_queue::recover(&paths);
-    // What the sandboxes of a machine that crashed have left in workspaces.
+    // After a crash of the machine, sandboxes have left their placeholders in workspaces.
     paths
         .placeholders()
         .read_dir()
@@ -160,7 +160,7 @@ fn revival(paths: &Paths, attachment: Attachment) -> Result<Revival> {
     })
 }
 
-/// The kernel drops the lock when its holder dies, however that happens.
+/// Takes the lock that allows one daemon per home. The kernel drops it when its holder dies, however that happens.
 pub fn lock(paths: &Paths) -> Result<File> {
     let path = paths.daemon_lock();
     let mut file = File::options().create(true).append(true).open(&path)?;
@@ -199,7 +199,7 @@ fn start_logging(paths: &Paths) {
         tracing::error!(at = ?panic.location(), "panicked");
         report(panic);
         // With one task gone, its session would hang. The next daemon takes it up from its last step.
-        // Only blocking work has someone who waits for it, and who fails what it was for. A runner ends its own agent.
+        // Two panics are contained: blocking work fails the job that awaits it, and a runner ends its own agent.
         if std::thread::current().name() != Some(BLOCKING_THREAD) && !runner::is_guarded() {
             std::process::exit(101);
         }
@@ -218,7 +218,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         let db = Db::open(&file)?;
         let stored =
             Stored::read(&db, &hosts, &settings.latest().config, news_sender.clone(), revival.clone())?;
-        // They get each notification in this order.
+        // The areas get each notification in this order.
         let areas: Vec<Box<dyn Area>> = vec![
             Box::new(budgets::Budgets::restore(&db)?),
             Box::new(approvals::Approvals::restore(&db, &stored.runs)?),
@@ -270,7 +270,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     repaired.into_iter().for_each(|done| supervisor.repaired(done));
     let (adopted, all_adopted) = watch::channel(false);
     supervisor.adopt(&mut hosts, &all_adopted)?;
-    // Before any task starts, so that no conversation has two writers.
+    // End the hosts that were not adopted before any task starts, so that no conversation has two writers.
     spawn_blocking(|| session_host::quit(hosts)).await?;
     supervisor.settle().await;
     let limit = tokio::time::Instant::now() + ADOPTION_TIMEOUT;

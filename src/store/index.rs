@@ -41,12 +41,12 @@ pub struct Index {
     file: PathBuf,
     own: Connection,
     log: Db,
-    /// The last event that it has.
+    /// The last event that is indexed.
     seq: Seq,
 }
 
 impl Index {
-    /// It also erases the sessions that have been removed.
+    /// Opens the index, and erases the sessions that have been removed from the log.
     pub fn open(file: &Path, database: &Path) -> Result<Self> {
         let (mut own, log) = (Connection::open(file)?, Db::open_to_read(database)?);
         own.execute_batch(
@@ -143,7 +143,7 @@ impl Index {
         Ok(Found { hits, unindexed: self.left()? })
     }
 
-    /// The best first. Scores of two tables cannot be compared, so each counts as a share of its table's best.
+    /// The matches, best first. Scores of two tables cannot be compared, so each counts as a share of its table's best.
     fn rank(&self, query: &Query, sessions: Option<&[SessionId]>) -> Result<Vec<Seq>> {
         let phrases = query.0.iter().map(|term| {
             format!("\"{}\"{}", spaced(&term.text).replace('\0', " "), if term.is_prefix { "*" } else { "" })

@@ -17,7 +17,7 @@ use crate::{
     model::Environment,
 };
 
-/// These have 24-bit colour, and ssh passes on TERM but not COLORTERM.
+/// These terminals have 24-bit colour. They are known by TERM, since ssh does not pass on COLORTERM.
 const RICH: [&str; 7] = ["kitty", "alacritty", "ghostty", "wezterm", "foot", "direct", "truecolor"];
 
 /// Each group of our signs, and the character that stands for it. Weight tells focus, so it stays.
@@ -86,7 +86,7 @@ impl Capabilities {
         if wanted.colours().all(is_shown) { Ok(wanted) } else { Theme::load(paths, theme::DEFAULT) }
     }
 
-    /// None is the terminal's own.
+    /// The nearest colour that the terminal has. None is its default colour.
     pub fn colour(self, colour: Color) -> Option<anstyle::Color> {
         let exact = match colour {
             Color::Rgb(red, green, blue) => RgbColor(red, green, blue).into(),
@@ -103,7 +103,7 @@ impl Capabilities {
         }
     }
 
-    /// Of the same width.
+    /// Replaces the characters that the terminal cannot show, and keeps the width.
     pub fn text(self, text: &str) -> Cow<'_, str> {
         if self.unicode || text.is_ascii() {
             return text.into();

@@ -11,7 +11,7 @@ use memchr::memmem;
 const ESCAPE: u8 = 0x1b;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
-/// How long bytes wait that are a whole key by themselves, and also the start of a sequence.
+/// How long to wait after bytes that are both a whole key and the start of a sequence.
 const KEY_TIMEOUT: Duration = Duration::from_millis(50);
 /// The same, once the link has been seen to cut a sequence for longer than that.
 const SLOW_KEY_TIMEOUT: Duration = Duration::from_millis(300);
@@ -30,7 +30,7 @@ pub struct Decoder {
     /// The bytes that have just waited in vain, and were taken for keys.
     timed_out: Vec<u8>,
     is_link_slow: bool,
-    /// The bytes of an open paste in which its end cannot begin.
+    /// How many bytes of an open paste have been searched for its end.
     searched: usize,
 }
 

@@ -1,4 +1,4 @@
-//! Reads the user's terminal. It reads only while it is awaited, so a guest program gets its own keys.
+//! Reads the user's terminal. It reads only while it is awaited, so an external command gets its own keys.
 
 use std::{
     io,

@@ -76,7 +76,7 @@ pub struct Patch {
     pub caret: Caret,
 }
 
-/// Those of the user's terminal, if it tells them.
+/// The colours of the user's terminal, if it reports them.
 pub fn palette() -> Option<Palette> {
     let mut options = terminal_colorsaurus::QueryOptions::default();
     options.timeout = Duration::from_millis(300);
@@ -101,7 +101,7 @@ impl Screen {
         std::panic::set_hook(Box::new(move |panic| {
             restore();
             report(panic);
-            // Whichever thread it was, the screen is gone.
+            // Whichever thread panicked, the screen has been given back, so the cockpit cannot go on.
             std::process::exit(101);
         }));
         let output = BufWriter::with_capacity(64 * limits::KIB, io::stdout());
@@ -223,7 +223,7 @@ impl Screen {
         if self.attention.title { execute!(self.output(), SetTitle(title)) } else { Ok(()) }
     }
 
-    /// Through the terminal (OSC 52), so that it works over SSH too.
+    /// Copies through the terminal (OSC 52), so that it works over SSH too.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
         if self.tmux.as_ref().is_some_and(|tmux| tmux.copy(text)) {
             return Ok(());

@@ -10,14 +10,14 @@ use crate::model::Environment;
 const PASSTHROUGH: &str = "allow-passthrough";
 
 pub struct Tmux {
-    /// Ours, if that tmux runs on this machine and so can be commanded.
+    /// The cockpit's pane, if its tmux runs on this machine and so takes commands.
     pane: Option<String>,
-    /// Once we have set the pane's option, what it was.
+    /// The earlier value of the pane's option, once we have changed it.
     option_before: Option<String>,
 }
 
 impl Tmux {
-    /// From the far end of an ssh that runs in tmux, only TERM tells of it.
+    /// Detects a tmux around the cockpit. Across ssh, only TERM reveals it.
     pub fn around(shell: &Environment) -> Option<Self> {
         let is_near = shell.get("TMUX").is_some();
         let is_named =
@@ -26,7 +26,7 @@ impl Tmux {
         (is_near || is_named && shell.get("STY").is_none()).then_some(Self { pane, option_before: None })
     }
 
-    /// Says whether tmux has taken it, for its own buffer and the clipboard.
+    /// Copies to tmux's buffer and the clipboard, and returns whether tmux took the text.
     pub fn copy(&self, text: &str) -> bool {
         self.pane.is_some() && run(&["load-buffer", "-w", "-"], text).is_some()
     }
@@ -34,7 +34,7 @@ impl Tmux {
     pub fn pass_through(&mut self, sequence: &str) -> String {
         if let (Some(pane), None) = (&self.pane, &self.option_before) {
             self.option_before = Some(run(&["show", "-pv", "-t", pane, PASSTHROUGH], "").unwrap_or_default());
-            // Before 3.4, it lets nothing through from a window that is out of sight.
+            // Before 3.4, tmux passes nothing through from a window that is not visible.
             ["all", "on"].iter().find_map(|value| run(&["set", "-p", "-t", pane, PASSTHROUGH, value], ""));
         }
         format!("\x1bPtmux;{}\x1b\\", sequence.replace('\x1b', "\x1b\x1b"))

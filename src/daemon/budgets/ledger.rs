@@ -14,7 +14,7 @@ use crate::{
 
 pub struct Budgets(BTreeMap<BudgetScope, Budget>);
 
-/// Those that a session's work counts towards.
+/// The budget scopes that a session's work counts towards.
 pub fn scopes(session: &Session) -> impl Iterator<Item = BudgetScope> + use<> {
     [BudgetScope::Session(session.id)]
         .into_iter()
@@ -45,7 +45,7 @@ impl Budgets {
         self.0.insert(budget.scope, budget);
     }
 
-    /// Says whether there was one.
+    /// Returns whether the scope had a budget.
     pub fn remove(&mut self, scope: BudgetScope, journal: &mut Journal) -> bool {
         let was_there = self.0.remove(&scope).is_some();
         if was_there {
@@ -63,7 +63,8 @@ impl Budgets {
         }
     }
 
-    /// Only a task that waits for midnight sets the alarm for it; otherwise this comes with whatever happens next.
+    /// Starts a new day if one is due. The alarm rings at midnight only if a task waits for it; otherwise the next event
+    /// calls this.
     pub fn turn_day(&mut self, now: Timestamp, journal: &mut Journal) {
         if let Some(day) = self.get(BudgetScope::Day).filter(|day| day.resets_at.is_some_and(|at| at <= now))
         {

@@ -55,7 +55,7 @@ impl Area for Budgets {
     }
 }
 
-/// Without those of archived sessions.
+/// All budgets but those of archived sessions.
 fn current<'a>(budgets: &'a Budgets, cx: &Context) -> impl Iterator<Item = &'a Budget> {
     let is_archived = |id| cx.sessions.get(id).is_ok_and(|session| session.archived);
     budgets.iter().filter(move |budget| !matches!(budget.scope, BudgetScope::Session(id) if is_archived(id)))
@@ -119,7 +119,7 @@ fn cut_if_overspent(budgets: &Budgets, cx: &mut Context, id: SessionId) -> Resul
     Ok(())
 }
 
-/// Holds each session's next task, or lets it go, as its budgets stand.
+/// Holds or releases each session's next task, according to its budgets.
 fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     let mut changes = Vec::new();
     for task in cx.queue.next_up() {

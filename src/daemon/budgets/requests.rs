@@ -50,7 +50,7 @@ pub async fn handle(cx: &mut Context, op: &BudgetOp) -> Result<Handled> {
         );
         format!("{title} is removed")
     };
-    // An agent that keeps to a budget by itself has been told the old one.
+    // An agent that enforces a budget itself still has the old amount.
     for id in cx.sessions.ids_where(|session| ledger::counts_towards(session, scope)) {
         cx.runs.renew(id, Renewal::Wanted);
     }

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::{config::{Paths, knowledge::Knowledge, remove_tree}, daemon::{checkpoints::TrackedWorkspace, user_git::project_git}, model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text}, profile, protocol::{Cleaning, CleanAction, Leftover, LeftoverKind, Leftovers}, workspace::{self, checkout::Isolated, checkpoint}};
 
-/// A turn stays while it is one of so many that its session last changed something in, or is this young.
+/// A turn keeps its checkpoints while it is among its session's latest turns with changes, or is recent.
 const KEPT_TURNS: usize = 20;
 const KEPT_DAYS: i64 = 14;
 
@@ -18,7 +18,7 @@ pub struct Sweep {
     pub paths: Paths,
     pub request: Cleaning,
     pub sessions: Vec<Session>,
-    /// Those that have a process, or tasks to come.
+    /// The sessions that have a process or queued tasks.
     pub in_use: HashSet<SessionId>,
     pub turn_checkpoints: Vec<TurnCheckpoints>,
 }
@@ -36,7 +36,7 @@ fn stale(turn_checkpoints: &[TurnCheckpoints], since: Timestamp) -> HashSet<Turn
 }
 
 impl Sweep {
-    /// Also gives the turns that are to be forgotten.
+    /// Returns the leftovers, and the turns whose checkpoints are to be forgotten.
     pub fn run(&self) -> Result<(Leftovers, Vec<TurnId>)> {
         let checkouts = Isolated::all(&self.paths.checkouts);
         for name in &self.request.discard {
@@ -166,7 +166,7 @@ impl Sweep {
             let store = TrackedWorkspace::open(&self.paths, workspace, &self.request.environment)?.store;
             match action {
                 CleanAction::Remove => store.remove(),
-                // Even where every turn stays, there is what removed sessions have left.
+                // Even if every turn stays, removed sessions may have left checkpoints behind.
                 CleanAction::Keep | CleanAction::Prune => {
                     let since = kept.iter().map(|turn| turn.began_at).fold(since, Timestamp::min);
                     store.prune(kept.iter().flat_map(|turn| turn.checkpoints()).cloned().collect(), since)

@@ -14,7 +14,7 @@ use crate::{config::{Paths, knowledge::Knowledge}, daemon::{checkpoints::{Tracke
         checkpoint::Changes,
     }};
 
-/// Leaves out what others did, unless it is to the same files.
+/// The net changes of these turns. Other people's changes are left out, unless they are to the same files.
 pub(super) fn standing(tracked: &TrackedWorkspace, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {
     let mut pairs = Vec::new();
     for turn in turns {
@@ -43,7 +43,7 @@ enum Source {
 type Placed = (usize, ChangedFile);
 
 impl Source {
-    /// Fills in what `diff` says of all files.
+    /// Opens the source for `extent`, and fills in the fields of `diff` that describe all its files.
     fn open(subject: &SessionFiles, extent: Extent, diff: &mut Diff) -> Result<Self> {
         let changing = || subject.turn_checkpoints.iter().filter(|turn| turn.has_changed_files());
         let turns = subject.turns(extent, changing().next_back())?;
@@ -178,7 +178,7 @@ pub(super) fn find(subject: &SessionFiles, extent: Extent, wanted: &str) -> Resu
     found.find_map(Result::transpose).with_context(|| not_among(wanted))?
 }
 
-/// The same without its hunks, and with its texts.
+/// Like [`find`], but with the file's old and new text in place of its hunks.
 pub(super) fn find_with_texts(subject: &SessionFiles, wanted: &str) -> Result<(ChangedFile, Texts)> {
     let source = Source::open(subject, Extent::Session, &mut empty())?;
     let found = subject.meanings(wanted).find_map(|path| source.files(Some(&path), 0).1.next());
@@ -222,7 +222,7 @@ pub fn to_land(preview: &Preview) -> ToLand {
     }
 }
 
-/// Gives it one page of `files`, which begin at `after`.
+/// Fills the diff with one page of `files`, which begin at `after`.
 fn fill(
     mut diff: Diff,
     files: impl Iterator<Item = Result<ChangedFile>>,

@@ -1,4 +1,4 @@
-//! What the work on a session's files starts from, once it has left the loop.
+//! The inputs of a job that reads or restores a session's files.
 
 use std::path::{Component, PathBuf};
 
@@ -11,11 +11,11 @@ use crate::{
     protocol::Extent,
 };
 
-/// What the loop knows when such work begins.
+/// What the loop knows about the session when the job begins.
 pub struct SessionFiles {
     pub paths: Paths,
     pub shell: Environment,
-    /// The client's.
+    /// The client's current folder.
     pub cwd: PathBuf,
     pub session: Session,
     /// Oldest first.

@@ -27,13 +27,13 @@ use crate::{
     store::{Db, Write},
 };
 
-/// Of the undos that an agent has yet to be told of, the newest.
+/// The most undos that are kept to tell the agent of. The oldest are dropped.
 const UNTOLD: usize = 10;
 /// Nobody knows when a daemon died. What was written this long after its last call began may be the user's.
 const LONG_CALL: SignedDuration = SignedDuration::from_mins(10);
 
 pub struct Changes {
-    /// Of the turns that the last daemon could not close.
+    /// The checkpoints of the turns that the last daemon could not close.
     unclosed: Vec<TurnCheckpoints>,
 }
 
@@ -135,7 +135,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
     })
 }
 
-/// Whether what would land differs from what the session's stage rests on.
+/// Whether this diff differs from the one that the session's stage was computed from.
 fn is_news(diff: &Diff, Session { work, state, .. }: &Session) -> bool {
     let is_comparable = diff.to_land.is_some() && diff.files.items.len() == diff.count;
     let size = Some(diff.sum()).filter(|size| size.files > 0);

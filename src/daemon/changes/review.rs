@@ -13,7 +13,7 @@ use crate::{
     workspace::hunks::Hunk,
 };
 
-/// `work` changes the marks, and gives a sentence about that.
+/// `work` changes the viewed marks, and returns the message for the user.
 fn change_marks(
     files: SessionFiles,
     work: impl FnOnce(&SessionFiles) -> Result<String> + Send + 'static,

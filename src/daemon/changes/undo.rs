@@ -13,7 +13,7 @@ use crate::{config::Config, daemon::{checkpoints::{TrackedWorkspace, attribution
         refs::{self, RestorePlan},
     }};
 
-/// Of the files that the agent is told by name.
+/// The most files that are named to the agent.
 const NAMED: usize = 20;
 
 pub struct UndoOutcome {
@@ -32,7 +32,7 @@ struct Plan {
     what: String,
     changes: Changes,
     refs: Vec<RefChange>,
-    /// Those that someone else may have changed.
+    /// The refs that someone else may have changed.
     uncertain_refs: Vec<RefChange>,
     entries: Vec<EntryId>,
     reverted: Option<String>,
@@ -83,7 +83,7 @@ fn last_taken_back(turn: &TurnCheckpoints) -> Option<Timestamp> {
     reverts.chain(turn.undone.as_ref().map(|undone| undone.at)).max()
 }
 
-/// What these steps did. Without `with_uncertain`, a file that only an uncertain one has changed is marked.
+/// The net changes of these steps. Without `with_uncertain`, a file that only an uncertain step has changed is marked.
 fn changes_of(tracked: &TrackedWorkspace, steps: &[&Step], with_uncertain: bool) -> Result<Changes> {
     let (meant, doubted): (Vec<&Step>, Vec<_>) =
         steps.iter().partition(|step| with_uncertain || !step.is_uncertain);
@@ -206,7 +206,7 @@ fn plan_revert(
     let named = named.with_context(|| diff::not_among(wanted))?;
     changes.retain(|path, _| is_at_or_below(path, &named));
     for (path, change) in &mut changes {
-        // To name a file is to mean it.
+        // A file that the user names is reverted even if it is uncertain.
         change.is_uncertain &= !options.uncertain && path.to_string_lossy() != named;
     }
     let what = format!("revert {named} in {label}");
@@ -234,9 +234,9 @@ pub struct Request {
     pub undo_kind: UndoKind,
     pub extent: Extent,
     pub options: UndoOptions,
-    /// Otherwise it only lists what it would do.
+    /// False for a dry run, which only lists what it would do.
     pub is_real: bool,
-    /// These say where the agent saves its conversations.
+    /// `config` and `agent_shell` say where the agent saves its conversations.
     pub config: Arc<Config>,
     pub agent_shell: Arc<Environment>,
 }
@@ -278,7 +278,7 @@ pub fn run(
         UndoKind::File(wanted) => revert(wanted, &turn_checkpoints)?,
         UndoKind::Hunk(wanted, line, shown) => {
             let file = diff::find(subject, extent, wanted)?;
-            // The line's number means another hunk by now.
+            // If the file has changed since it was shown, the line may lie in another hunk.
             ensure!(
                 *shown.get_or_insert(file.version) == file.version,
                 "{wanted} has changed again; look at it once more"
@@ -365,7 +365,7 @@ pub fn run(
     {
         undone.conversation = Some(subject.session.head());
     }
-    // A conversation that moves with the files needs no word of them.
+    // If the conversation goes back with the files, the agent need not be told of them.
     let told = (!touched.is_empty())
         .then(|| (record(&undo_plan), head.is_none().then(|| for_agent(is_redo, &touched))));
     undo_plan.files.truncate(limits::DIFF_FILES);

@@ -40,7 +40,7 @@ impl ViewedFiles {
         Ok(Self { folder, versions })
     }
 
-    /// A file stays viewed if only what its change is made to has changed, as when other work lands.
+    /// A file stays viewed if only the base of its change has moved, as when other work lands.
     pub fn state(&self, file: &ChangedFile, texts: impl FnOnce() -> Result<Texts>) -> Result<Viewed> {
         let Some(version) = self.versions.get(&file.path) else { return Ok(Viewed::No) };
         if *version == file.version {
@@ -62,7 +62,7 @@ impl ViewedFiles {
         read().unwrap_or_default()
     }
 
-    /// The text that was viewed, had its change been made to `base`.
+    /// The text that was viewed, with its change reapplied to `base`.
     pub fn text(&self, path: &str, base: Option<&str>) -> Option<String> {
         let Texts { before, after } = self.texts(path);
         let rebased =
@@ -70,7 +70,7 @@ impl ViewedFiles {
         rebased().or(after)
     }
 
-    /// `file`, with only what lies between its text `then` and `now`.
+    /// `file`, with its diff reduced to the changes from the text `then` to `now`.
     pub fn since(file: ChangedFile, then: &str, now: &str) -> ChangedFile {
         let diff = hunks::between(then, now);
         let (added, removed) = hunks::counts(&diff);
@@ -87,7 +87,7 @@ impl ViewedFiles {
         self.save()
     }
 
-    /// Gives the first of `paths` that had a mark.
+    /// Unmarks the first of `paths` that has a mark, and returns it.
     pub fn unmark(mut self, mut paths: impl Iterator<Item = String>) -> Result<Option<String>> {
         let Some(path) = paths.find(|path| self.versions.contains_key(path)) else { return Ok(None) };
         self.forget(&path);

@@ -20,7 +20,7 @@ pub enum State<C, F> {
     /// With the number of its check.
     Checking(u64, C),
     Passed(C),
-    /// It counts only once all before it have landed, since one of them may be at fault.
+    /// A failure counts only once all earlier candidates have landed, since one of them may be at fault.
     Failed(F),
 }
 
@@ -57,7 +57,7 @@ impl<C, F> Chain<C, F> {
         self.links.iter().filter(|link| matches!(link.state, State::Checking(..))).count()
     }
 
-    /// What stacked work brings depends on how the rest of its stack has landed.
+    /// Whether the chain has a checkout of `stack`. Stacked work must wait, since its changes depend on how the rest lands.
     pub fn has_any_of(&self, stack: &[PathBuf]) -> bool {
         self.links.iter().any(|link| link.stack.iter().any(|folder| stack.contains(folder)))
     }
@@ -66,7 +66,7 @@ impl<C, F> Chain<C, F> {
         self.links.push_back(link);
     }
 
-    /// Those behind a candidate that has failed are dropped, to be built again without it.
+    /// Records a check's result. The candidates behind a failed one are dropped, to be built again without it.
     pub fn judge(&mut self, check: u64, verdict: impl FnOnce(&C) -> Result<(), F>) {
         let is_it = |link: &Link<C, F>| matches!(link.state, State::Checking(own, _) if own == check);
         let Some(place) = self.links.iter().position(is_it) else { return };
@@ -91,7 +91,7 @@ impl<C, F> Chain<C, F> {
         self.links.retain(|link| is_queued(link.session));
     }
 
-    /// The first, if it is ready to land.
+    /// The first candidate, if it is ready to land.
     pub fn passed(&self) -> Option<(SessionId, &C)> {
         match self.links.front()? {
             Link { session, state: State::Passed(candidate), .. } => Some((*session, candidate)),
@@ -99,7 +99,7 @@ impl<C, F> Chain<C, F> {
         }
     }
 
-    /// Takes the first out, if it has failed.
+    /// Removes the first candidate, if it has failed.
     pub fn pop_failed(&mut self) -> Option<(SessionId, F)> {
         match self.links.pop_front_if(|link| matches!(link.state, State::Failed(_)))? {
             Link { session, state: State::Failed(failure), .. } => Some((session, failure)),

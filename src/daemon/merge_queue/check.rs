@@ -28,7 +28,7 @@ use crate::{
     },
 };
 
-/// Of the places that a run could not reach, so many are named.
+/// The most refused destinations that a failure names.
 const REFUSALS: usize = 5;
 const NO_RULE: &str = "the merge queue reaches only the project's package sources, and what a rule allows";
 
@@ -64,7 +64,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
     spawn_blocking(work).await?
 }
 
-/// None if it was ended.
+/// Makes all the runs of a check. None if the check was cancelled.
 async fn make_all(
     prepared: &Arc<Prepared>,
     subject: Subject,
@@ -135,7 +135,7 @@ impl Network<'_> {
         Ok(matches!(answered.await?, policy::Verdict::Allow(_)))
     }
 
-    /// It never returns, unless the daemon stops.
+    /// Answers the run's requests to connect. It returns only if the daemon stops.
     async fn serve(&mut self, refused: &mut BTreeSet<Destination>) -> anyhow::Error {
         while let Some(news) = self.heard.recv().await {
             let (NetworkNews::Wants(id, request), Some(router)) = (news, &self.router) else { continue };
@@ -154,13 +154,13 @@ impl Network<'_> {
 }
 
 struct Ended {
-    /// None if its time was up.
+    /// None if the run timed out.
     code: Option<i32>,
     output: String,
     refused: BTreeSet<Destination>,
 }
 
-/// None if it was ended. No process of it is left when this returns.
+/// Executes one run. None if it was cancelled. None of its processes is left when this returns.
 async fn execute(
     start: &Start,
     mut network: Network<'_>,
@@ -168,7 +168,7 @@ async fn execute(
     cancelled: &mut oneshot::Receiver<()>,
 ) -> Result<Option<Ended>> {
     let mut child = start.spawn().context("the check could not be started")?;
-    // Closing it ends the child, also when the daemon dies.
+    // Closing this pipe ends the child, also when the daemon dies.
     let lifeline = child.stdin.take();
     let pipes =
         child.stdout.take().zip(child.stderr.take()).ok_or_else(|| anyhow!("the check has no pipes"))?;

@@ -62,7 +62,7 @@ pub fn fetch_command(branch: &str) -> String {
     format!("git fetch project {}", quote(&format!("+refs/remotes/{branch}:refs/remotes/{branch}")))
 }
 
-/// For an agent whose pull request has commits of others.
+/// The prompt that has an agent take in the commits that others have pushed to its pull request.
 pub fn catch_up(session: &Session) -> String {
     let branch = format!("origin/{}", session.isolation.as_ref().map_or("", |own| &own.branch));
     format!(
@@ -73,7 +73,7 @@ pub fn catch_up(session: &Session) -> String {
 }
 
 impl Failure {
-    /// In a few words, for the board.
+    /// The cause in a few words, for the board.
     pub fn cause(&self, entry: &QueueEntry) -> String {
         match self {
             Self::Conflict(files) => {
@@ -95,7 +95,7 @@ impl Failure {
         }
     }
 
-    /// None unless its agent could mend it.
+    /// The prompt that asks the agent to mend this failure. None if it could not.
     pub fn prompt(&self, session: &Session, entry: &QueueEntry) -> Option<String> {
         let (onto, remote) = (onto(entry), quote(&format!("project/{}", onto(entry))));
         let verb = if entry.options.how == Landing::Rebase { "rebase" } else { "merge" };

@@ -18,10 +18,10 @@ pub struct Gate {
     pub check: Option<String>,
     pub offered_check: Option<String>,
     pub hooks: Vec<&'static str>,
-    /// Of the files that say what the hooks do.
+    /// The fingerprints of the files that define the hooks.
     hook_files: Vec<Fingerprint>,
     pub setup: Option<String>,
-    /// The set-up installs them, and takes the place of a copy.
+    /// Whether a run gets a copy of the installed packages. With a set-up, that installs them instead.
     pub copies_packages: bool,
     pub parallel: usize,
     pub level: SandboxLevel,
@@ -30,7 +30,7 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// It blocks.
+    /// Reads the gate from the project. It blocks.
     pub fn of(
         inputs: &Inputs,
         git: &Git,

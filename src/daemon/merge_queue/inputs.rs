@@ -1,4 +1,4 @@
-//! What the work for one session's landing starts from, once it has left the loop.
+//! The inputs of the jobs that land one session's work.
 
 use std::{
     fs::File,
@@ -24,7 +24,7 @@ pub struct Inputs {
     shell: Option<Arc<Environment>>,
 }
 
-/// Its lock lets one landing at a time go on in a project.
+/// The file whose lock allows one landing at a time in a project.
 fn lock_file(paths: &Paths, project: &Path) -> Result<File> {
     let name = format!("landing-{:016x}.lock", Fingerprint::of(project.as_os_str().as_encoded_bytes()).0);
     Ok(File::options().create(true).append(true).read(true).open(paths.runtime().join(name))?)

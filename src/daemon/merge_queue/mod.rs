@@ -45,7 +45,7 @@ use crate::{
 #[derive(Default)]
 pub struct MergeQueue {
     projects: HashMap<PathBuf, ProjectQueue>,
-    /// Of whoever last asked to land each session. They hold secrets, and are not stored.
+    /// The variables of the client that last asked to land each session. They hold secrets, and are not stored.
     shells: HashMap<SessionId, Arc<Environment>>,
     last_check: u64,
 }
@@ -262,7 +262,7 @@ impl MergeQueue {
         Ok(Self::job(project, Vec::new(), move || steps::build(inputs, entry, base), then))
     }
 
-    /// It is on the target already, and so takes no place in a chain.
+    /// Records work that an earlier daemon has landed. It is on the target already, so it joins no chain.
     fn record_earlier_landing(
         &mut self,
         cx: &mut Context,

@@ -143,7 +143,7 @@ pub fn fail(
     Ok(())
 }
 
-/// The stage is right by the time of the reply.
+/// Records a landing. The session's stage is updated before the reply goes out.
 pub fn succeed(
     cx: &mut Context,
     entry: &QueueEntry,
@@ -209,7 +209,7 @@ fn note_push(
     }
 }
 
-/// Gives the end of a sentence. Their checkouts stay until they are cleaned up.
+/// Archives the winner's rivals, and returns a clause about that. Their checkouts stay until they are cleaned up.
 fn archive_rivals(cx: &mut Context, winner: SessionId) -> Result<String> {
     let team = cx.sessions.get(winner)?.team;
     let mut names = Vec::new();

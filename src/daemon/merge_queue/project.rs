@@ -76,7 +76,7 @@ impl ProjectQueue {
         self.chains.values().any(|chain| chain.has(id)) || self.suspects.iter().any(|one| one.session == id)
     }
 
-    /// Forgets all but those of `queued` that have work in line.
+    /// Forgets every session that is not in `queued` with work in line.
     pub fn retain(&mut self, queued: &[Arc<Session>]) {
         let is_queued = |id| queued.iter().any(|session| session.id == id && is_in_line(session));
         self.chains.values_mut().for_each(|chain| chain.retain(is_queued));
@@ -89,7 +89,7 @@ impl ProjectQueue {
         Some(self.chains.get(branch)?.last()?.0.candidate.result.clone())
     }
 
-    /// `queued` are in the order of the queue. `is_held` says whether a job has a session's files.
+    /// The next thing to do with git. `queued` is in the order of the queue.
     pub fn next_step(&self, queued: &[Arc<Session>], cx: &Context) -> Option<Step> {
         if let Some((_, BuiltCandidate(prepared, _))) =
             self.chains.values().filter_map(Chain::passed).find(|(id, _)| !cx.is_held(*id))
@@ -113,7 +113,7 @@ impl ProjectQueue {
             }
             passed_over.extend(stack.iter().cloned());
         }
-        // A job has its files only for a moment, which is no reason to lose its place.
+        // A job holds a session only briefly, so the queue waits for it and keeps the order.
         let unread = queued
             .iter()
             .find(|session| session.work.is_at(&QueueStep::Reading) && !cx.is_at_work(session))?;

@@ -129,7 +129,7 @@ fn join(
     Ok(queued(entry))
 }
 
-/// Gives a sentence about what was withdrawn.
+/// Returns a message that says what was withdrawn.
 fn withdraw(cx: &mut Context, id: SessionId) -> Result<String> {
     let session = cx.sessions.get(id)?.clone();
     let name = &session.name;

@@ -53,11 +53,11 @@ impl Script {
     }
 }
 
-/// In the order in which they are made. It blocks.
+/// The runs that a candidate must pass, in order. It blocks.
 pub fn all(prepared: &Prepared, git: &Git) -> Vec<Run> {
     let Prepared { gate, entry, candidate: Candidate { base, commits, .. }, .. } = prepared;
     let mut runs = Vec::from_iter((!gate.hooks.is_empty()).then_some(Run::Hooks));
-    // The last is the likeliest to fail.
+    // The newest commit comes first, since it is the likeliest to fail.
     for commit in commits.iter().rev().filter(|_| gate.check.is_some()) {
         let is_allowed = |path: &Path| {
             entry.options.allow.iter().any(|own| path.starts_with(own.trim_start_matches("./")))
@@ -74,7 +74,7 @@ pub fn all(prepared: &Prepared, git: &Git) -> Vec<Run> {
 }
 
 impl Run {
-    /// Makes its clone. It blocks.
+    /// Makes the run's clone and its script. It blocks.
     pub fn prepare(&self, prepared: &Prepared, git: &Git) -> Result<(Scratch, Script)> {
         let Prepared { inputs, gate, candidate, .. } = prepared;
         let (project, mut script) = (inputs.project(), Script::default());
@@ -87,7 +87,7 @@ impl Run {
         match self {
             Self::Hooks => add_hooks(prepared, git, &scratch, &mut script)?,
             Self::Check { kept, .. } => {
-                // One that git does not track, and that is no installed package, is only in the user's own folder.
+                // A script that is neither tracked nor an installed package exists only in the user's own folder.
                 let is_only_mine = |path: &&PathBuf| {
                     let is_tracked = |commit| blob_in(git, commit, path).is_some();
                     !is_tracked(&candidate.base)

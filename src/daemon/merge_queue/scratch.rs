@@ -23,13 +23,13 @@ use crate::{
     },
 };
 
-/// No session has it. A sandbox's folders are named after its session, so each run has a stand-in with this id.
+/// An id that no session has. A sandbox's folders are named after its session, so each run has a stand-in with this id.
 const NOBODY: SessionId = SessionId(0);
 
 /// Dropping it removes all its folders, and blocks.
 pub struct Scratch {
     paths: Paths,
-    /// It has the project's rules, and nothing of any session's own.
+    /// A stand-in session, which has the project's rules and nothing of any real session.
     pub session: Arc<Session>,
 }
 
@@ -105,7 +105,7 @@ impl Scratch {
         &self.session.workspace
     }
 
-    /// Plans the sandbox, after which only that may change the clone. It blocks.
+    /// Plans the sandbox. From then on, only the sandbox may change the clone. It blocks.
     pub fn start(&self, inputs: &Inputs, script: &str) -> Result<Start> {
         let (config, paths, level) = (&inputs.config, &self.paths, self.session.sandbox);
         let mut entry = config.profile(paths, &config.land.profile)?;

@@ -68,7 +68,7 @@ fn take_back(all: &[Inputs], others: Vec<(String, PathBuf)>, undone: &mut Vec<Un
     Ok(())
 }
 
-/// Gives its name.
+/// Records that a session's landing was taken back, and returns the session's name.
 fn record(cx: &mut Context, (id, parents): Undone) -> Result<String> {
     cx.record(id, Actor::Operator, EventBody::info("Its landing was taken back."));
     cx.change_session(id, |Session { work, .. }| {

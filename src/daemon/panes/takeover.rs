@@ -73,7 +73,7 @@ pub(super) fn hand_back(cx: &mut Context, session: &SessionRef) -> Result<Handle
     Ok(panes::arranged(cx, None, format!("{} is supervised", cx.sessions.get(id)?.name)))
 }
 
-/// Its interface has gone. Without a problem, that was in the ordinary way.
+/// Records that the agent's own interface has exited. `problem` is None after an ordinary exit.
 pub fn handed_back(cx: &mut Context, id: SessionId, problem: Option<&Problem>) {
     let body = match problem.filter(|_| !cx.runs.is_ending(id)) {
         None => EventBody::info("You handed back."),

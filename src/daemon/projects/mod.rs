@@ -1,4 +1,4 @@
-//! Knows each project's folder again, so that its rules, trust, memory and sessions follow it across a rename.
+//! Recognises a project's folder after a rename, so that its rules, trust, memory and sessions follow it.
 
 pub mod preferences;
 
@@ -21,7 +21,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Projects {
-    /// Its lock lets one folder be looked at, and followed, at a time.
+    /// The lock ensures that only one folder is examined and followed at a time.
     known: Arc<Mutex<Known>>,
     server: ServerContext,
     memory: MemoryService,
@@ -44,11 +44,11 @@ pub enum FolderUse {
 #[derive(Debug, Default, PartialEq)]
 struct FolderChanges {
     moves: Vec<Relocation>,
-    /// Another folder has its path now.
+    /// A different folder now lies at the known path.
     is_replaced: bool,
 }
 
-/// `path` has the folder `now`, or none that can be told.
+/// Compares the folder at `path` with the known ones. `now` is its id, if that can be read.
 fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderId>) -> FolderChanges {
     let mut news = FolderChanges::default();
     if let Some(old) = known.get(path).filter(|old| Some(**old) != now) {
@@ -57,7 +57,7 @@ fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderI
             None => news.is_replaced = now.is_some(),
         }
     }
-    // A snapshot of a file system has a folder twice.
+    // A snapshot of a file system repeats a folder's id, so it is a move only if the old path has lost that id.
     let has_left =
         |(old, id): &(&PathBuf, &FolderId)| Some(**id) == now && *old != path && identity::of(old) != now;
     news.moves.extend(
@@ -71,14 +71,14 @@ impl Projects {
         Self { known: Arc::new(Mutex::new(Known { folders, joined: HashSet::new() })), server, memory }
     }
 
-    /// Comes before anything that depends on the project around `folder`.
+    /// Follows any move of the project around `folder`. Call it before anything that depends on that project.
     pub async fn notice(&self, folder: PathBuf, folder_use: FolderUse) {
         if let Err(error) = self.follow(folder, folder_use).await {
             tracing::warn!("cannot follow a project: {error:#}");
         }
     }
 
-    /// Learns the folders of all that is stored by path alone.
+    /// Records the id of each project folder that the store, memory or rules know only by its path.
     pub async fn notice_all(self) -> Result<()> {
         let mut folders = BTreeSet::from_iter(self.server.reader.read(|db| db.project_paths()).await?);
         folders.extend(self.memory.run(|memory| memory.projects()).await.unwrap_or_default());
@@ -169,7 +169,7 @@ impl Projects {
         .await
     }
 
-    /// It returns once the work is committed.
+    /// Runs `work` on the daemon's loop, and returns once it is committed.
     async fn on_loop(&self, work: impl Fn(&mut Context) + Send + 'static) -> Result<()> {
         let handler = async move |cx: &mut Context| {
             work(cx);
@@ -179,7 +179,7 @@ impl Projects {
     }
 }
 
-/// The agent of a session that changes is started afresh.
+/// Applies `edit` to every session, and restarts the agent of each one that changes.
 fn change_sessions(cx: &mut Context, edit: impl Fn(&mut Session)) {
     for before in Vec::from_iter(cx.sessions.shared().cloned()) {
         cx.change_session(before.id, &edit);
@@ -196,7 +196,7 @@ fn relocate_files(moved: &Relocation, settings: &Settings) -> Result<()> {
         let Scope::Project(folder) = &rule.scope else { continue };
         if folder.starts_with(&moved.from) {
             add.push(Rule { scope: Scope::Project(moved.of(folder)), ..rule.clone() });
-            // What restricts may have been meant for whatever lies at that path now.
+            // An ask or deny rule stays, since it may be meant for the folder that is at the old path now.
             remove.extend((rule.effect == Effect::Allow || !folder.exists()).then(|| rule.clone()));
         }
     }

@@ -13,14 +13,14 @@ use crate::{
     model::{Problem, Reason, Task, TaskId, TaskState},
 };
 
-/// A longer cycle is told by its two ends.
+/// The message about a longer cycle shows only its two ends.
 const TOLD_STEPS: usize = 8;
 
 /// The tasks that one is to wait for, as they stand now.
 #[derive(Default)]
 pub struct Parents(pub Vec<Task>);
 
-/// What follows the id of a task that has ended without being done.
+/// Says how a task ended without being done, in words that follow its id.
 pub(super) fn how_it_ended(task: &Task) -> String {
     match (task.state, task.reason) {
         (TaskState::Failed, Some(reason)) => format!("has failed ({reason})"),
@@ -69,7 +69,7 @@ impl Queue {
         Ok(id)
     }
 
-    /// The same, and the tasks that have ended remember it, for whatever is made to wait for them later.
+    /// Like [`Self::admit`], and the ended tasks record their successor, for tasks that later wait for them.
     pub fn succeed(
         &mut self,
         task: Task,
@@ -117,7 +117,8 @@ impl Queue {
         Ok(())
     }
 
-    /// Searches what waits for it, which for a task at the end of the queue is nothing.
+    /// Describes the cycle through `start`, if any. It searches dependants, so a task at the end of the queue costs
+    /// nothing.
     fn cycle_through(&self, start: TaskId) -> Option<String> {
         let (mut waits_on, mut pending) = (HashMap::new(), VecDeque::from([start]));
         while !waits_on.contains_key(&start) {

@@ -70,7 +70,7 @@ impl Queue {
         self.open.get(&id)
     }
 
-    /// In order.
+    /// All open tasks, in the queue's order.
     pub fn iter(&self) -> impl Iterator<Item = &Task> {
         self.order.iter().map(|rank| &self.open[&rank.task])
     }
@@ -189,7 +189,7 @@ impl Queue {
         self.last_id
     }
 
-    /// For what cannot close a cycle: `edit` leaves the task's place and its parents alone.
+    /// Edits a task without checking for cycles, so `edit` must leave its position and its parents alone.
     pub fn change(&mut self, id: TaskId, journal: &mut Journal, edit: impl FnOnce(&mut Task)) {
         let Some(mut task) = self.remove(id) else { return };
         edit(&mut task);
@@ -197,7 +197,7 @@ impl Queue {
         self.insert(task);
     }
 
-    /// For a task that waits for no other, such as one that has been running.
+    /// Puts a task at the front. It must wait for no other task, which holds for one that has been running.
     pub fn put_first(&mut self, mut task: Task, journal: &mut Journal) {
         self.remove(task.id);
         task.state = TaskState::Queued;
@@ -259,7 +259,7 @@ impl Queue {
         !due.is_empty()
     }
 
-    /// Ends the wait of a session's tasks for a time.
+    /// Releases the session's tasks that are held until a certain time.
     pub fn end_waits(&mut self, session: SessionId, journal: &mut Journal) {
         let waiting: Vec<_> =
             self.timers.iter().map(|(_, id)| *id).filter(|id| self.open[id].session == session).collect();
@@ -284,7 +284,7 @@ impl Queue {
         self.rearrange(task, Vec::new(), journal)
     }
 
-    /// A task takes the priority of those that it passes.
+    /// Moves a task in the queue. It takes the priority of the tasks that it passes.
     pub fn shift(&mut self, id: TaskId, movement: Movement, journal: &mut Journal) -> Result<()> {
         let mut task = self.queued(id, "moved")?;
         let mut ahead = self.order.range(Rank::FIRST_QUEUED..task.rank());
@@ -314,7 +314,7 @@ impl Queue {
         Ok(())
     }
 
-    /// For a session that is removed; its rows go with it.
+    /// Drops the tasks of a removed session. Their rows are deleted with the session's.
     pub fn forget(&mut self, session: SessionId, journal: &mut Journal) {
         let ids: Vec<_> = self.of(session).map(|task| task.id).collect();
         let cancel = |task| Task { state: TaskState::Cancelled, reason: None, ..task };

@@ -14,7 +14,7 @@ fn preface() -> String {
     )
 }
 
-/// Any other word may be a finding.
+/// Whether the agent has nothing to report. Any further word may be a finding.
 pub fn is_silence(said: Option<&str>) -> bool {
     said.is_none_or(|said| {
         ["", NOTHING].contains(&said.trim_matches(|sign: char| sign.is_whitespace() || "*`.".contains(sign)))

@@ -7,11 +7,11 @@ use crate::{
     model::{Outcome, Problem, Reason, Task, ToolResult, limits, text},
 };
 
-/// The provider's clock and ours are never quite the same.
+/// The extra wait after a limit resets, since the provider's clock may differ from ours.
 const AFTER_RESET: SignedDuration = SignedDuration::from_secs(5);
 const LONGEST_BACKOFF: SignedDuration = SignedDuration::from_hours(1);
 
-/// To the agent, the call at which it was cut looks refused.
+/// Sent after a pause for a budget, since the interrupted call looks refused to the agent.
 const AFTER_BUDGET: &str = "You were paused by a budget, and nobody refused your last call. Check what is already done, then carry on with the task.";
 
 /// What is known as a turn ends.
@@ -28,9 +28,9 @@ pub struct Ending<'a> {
 pub enum Next {
     /// The task goes back to the front of the queue like this.
     Again(Box<Task>),
-    /// The same, once the session is with its fallback.
+    /// Like `Again`, once the session has switched to its fallback profile.
     FallBack(Box<Task>),
-    /// With what the agent is told with its next prompt.
+    /// The task ends. The text goes to the agent with its next prompt.
     End(Outcome, Option<String>),
 }
 
@@ -46,7 +46,7 @@ pub fn decide(task: &Task, outcome: Outcome, ending: &Ending, settings: &TaskSet
         (task.options.retries.unwrap_or(settings.retries), progress.pauses < limits::ATTEMPTS);
     let reset = ending.limit_resets_at.filter(|at| *at > ending.now && problem.reason == Reason::RateLimit);
     let (step, until) = match reset.and_then(|at| at.checked_add(AFTER_RESET).ok()) {
-        // Its budgets are looked at before it starts again.
+        // The task's budgets are checked before it starts again.
         _ if problem.reason == Reason::Budget && can_pause => {
             progress.pauses += 1;
             progress.follow_up = (task.delivered && task.sequel.is_none()).then(|| AFTER_BUDGET.to_owned());

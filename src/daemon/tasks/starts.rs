@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// A session that waits on a person holds no slot.
+/// Starts as many due tasks as there are free slots. A session that waits on a person holds no slot.
 pub(super) fn schedule(cx: &mut Context) -> Result<()> {
     show_holds(cx);
     let state = |id| cx.sessions.get(id).map(|session| session.state).ok();
@@ -36,7 +36,7 @@ pub(super) fn schedule(cx: &mut Context) -> Result<()> {
     due.iter().try_for_each(|task| begin(cx, task))
 }
 
-/// An idle session has the reason of its next task.
+/// Shows on each idle session why its next task is held.
 fn show_holds(cx: &mut Context) {
     let outdated = |session: &Session| {
         let held = cx.queue.head(session.id).filter(|task| task.reason.is_some());

@@ -33,16 +33,16 @@ use crate::{
     workspace::git::{self, Git},
 };
 
-/// At the top of the project, while it moves.
+/// The folder at the top of the project in which files are staged during a landing.
 pub const STAGING: &str = ".pilothouse-landing";
 /// For the reflog.
 const REASON: &str = "pilothouse: land";
 /// The first argument with which this binary is that process.
 const STAGE: &str = "advance-project";
-/// In the staging folder. The first lists the moves, and the second is there once git is at work.
+/// Two files in the staging folder. The first lists the moves, and the second exists once git is at work.
 const MOVES: &str = "moves";
 const GIT_AT_WORK: &str = "git-at-work";
-/// A lock file that git made within so many seconds after that is ours.
+/// A lock file that git made within this many seconds of starting its work is ours.
 const OWN_LOCK_SECONDS: i64 = 10;
 
 /// A landing that has begun.
@@ -62,7 +62,7 @@ pub(super) struct Pending {
 #[derive(Serialize, Deserialize)]
 struct Move {
     path: OsString,
-    /// Of the new file, by which it is known again: its inode, size and time.
+    /// The new file's inode, size and time, by which it is recognised later.
     new: Option<(u64, u64, i64, i64)>,
 }
 
@@ -126,7 +126,7 @@ pub fn run_stage(args: &[OsString]) -> Option<u8> {
             (Err(error), Err(stuck)) => Err(anyhow!("{error:#}. {stuck:#}")),
         }
     };
-    // Nobody reads it if the daemon has gone.
+    // Nobody reads the message if the daemon has gone.
     let tell =
         |error: anyhow::Error| io::Write::write_all(&mut io::stderr(), format!("{error:#}").as_bytes());
     (stage == STAGE).then(|| run().map_err(tell).map_or(1, |()| 0))
@@ -336,7 +336,7 @@ impl<'a> Advance<'a> {
             .unwrap_or_default()
     }
 
-    /// A file that the user has written since stays.
+    /// Takes the moves back. A file that the user has written since stays.
     fn back(&self) -> Result<()> {
         let (project, moves) = (self.open()?, self.moves());
         for Move { path, new } in moves.iter().filter(|one| one.new.is_some()) {
@@ -353,7 +353,7 @@ impl<'a> Advance<'a> {
                 project.rename(old, &project, path)?;
             }
         }
-        // It makes room for the index.
+        // This frees disk space for rewriting the index.
         remove_tree(&self.staging.join("new")).ok();
         if self.staging.join(GIT_AT_WORK).exists() {
             if self.git.text(&["diff-index", "--cached", "--quiet", self.from]).is_err() {
@@ -390,7 +390,7 @@ impl<'a> Advance<'a> {
         }
     }
 
-    /// Those that a git of ours has left when it was killed.
+    /// Removes the lock files that our own git left when it was killed.
     fn drop_own_locks(&self) {
         let (Some((.., began, _)), Some(own)) =
             (identity(&self.staging.join(GIT_AT_WORK)), git::folder_of(&self.project))

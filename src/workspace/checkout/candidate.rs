@@ -17,7 +17,7 @@ pub struct Candidate {
     /// The commit on which it is built. For a branch or a pull request, the last that it shares with the target.
     pub base: String,
     pub result: String,
-    /// Those that it adds to the target's first-parent line, oldest first.
+    /// The commits that it adds to the target's first-parent line, oldest first.
     pub commits: Vec<String>,
     pub files: Vec<String>,
     pub fix: Option<Fix>,
@@ -44,7 +44,7 @@ fn changed_files(git: &Git, from: &str, to: &str) -> Result<Vec<String>> {
 }
 
 impl Candidate {
-    /// For one that needs no more checking.
+    /// The candidate from `base` to `result`, for work that needs no more checking.
     pub(super) fn between(git: &Git, base: &str, result: &str) -> Result<Self> {
         let files = changed_files(git, base, result)?;
         Ok(Self { base: base.to_owned(), result: result.to_owned(), files, ..Self::default() })
@@ -167,7 +167,7 @@ impl Builder<'_> {
         Ok(Ok(top))
     }
 
-    /// With the author and the message of `commit`.
+    /// Commits `tree` on `parent`, with the author and the message of `commit`.
     fn copy_commit(&self, commit: &str, tree: &str, parent: &str) -> Result<String> {
         let format = "--format=%an%x00%ae%x00%aI%x00%B";
         let shown = self.git().text(&["log", "-1", "--no-show-signature", "--no-mailmap", format, commit])?;

@@ -66,13 +66,13 @@ impl Lander<'_> {
         })
     }
 
-    /// For work that has got as far as a branch or a pull request takes it.
+    /// Records work that has become a branch or a pull request, and has not moved the target.
     pub fn record_branch(&mut self, work: &QueuedWork) -> Result<()> {
         self.checkout.landed = Some(self.landmark(work, &work.commit, None));
         self.checkout.save()
     }
 
-    /// The landing stands even if this fails.
+    /// Tells the other checkouts of the stack. The landing stands even if this fails.
     pub fn tell_stack(&self, is_merged: bool) {
         if let Err(error) = stack::pass_on(self.git, self.checkout, is_merged) {
             tracing::warn!("stacked checkouts were not told of a landing: {error:#}");

@@ -103,9 +103,9 @@ pub fn remote_of(git: &Git, branch: &str) -> String {
     named.unwrap_or_else(|| "origin".to_owned())
 }
 
-/// Never by force, and with no tag and no other branch.
+/// Pushes `branch`, never by force, and with no tag and no other branch.
 pub fn push(git: &Git, remote: &str, branch: &str) -> Result<()> {
-    // Its hook would do that, and no hook runs.
+    // git-lfs uploads its files in a hook, and no hook runs here.
     if lfs::folder(git)
         .is_ok_and(|store| store.join("objects").read_dir().is_ok_and(|mut all| all.next().is_some()))
     {

@@ -20,7 +20,7 @@ use crate::model::{Discards, Loss};
 #[derive(Default)]
 pub struct Rules {
     pub(super) of_folder: HashMap<PathBuf, Vec<Arc<Gitignore>>>,
-    /// They match a pattern, but git tracks them or something in them.
+    /// Paths that match an ignore pattern, but that git tracks in whole or in part.
     pub(super) tracked: BTreeSet<PathBuf>,
 }
 
@@ -35,7 +35,7 @@ pub enum Gap {
     Folder,
     /// Too many ignored files lie in this folder itself.
     Crowded,
-    /// It became one of those two during a turn. The files that it had stay covered.
+    /// It became a `Folder` or `Crowded` gap during a turn. The files that it had stay covered.
     Grown,
     /// The `.git` of a nested repository.
     Repository,
@@ -115,7 +115,7 @@ impl Coverage {
     }
 }
 
-/// The strongest matcher comes first.
+/// Whether git ignores `path`. `matchers` go from the highest precedence to the lowest.
 pub fn ignores<'a>(matchers: impl Iterator<Item = &'a Arc<Gitignore>>, path: &Path, is_folder: bool) -> bool {
     let mut verdicts = matchers.map(|matcher| matcher.matched(Path::new("/").join(path), is_folder));
     verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())

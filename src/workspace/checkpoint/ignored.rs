@@ -24,7 +24,7 @@ const MISSES: usize = 4;
 /// Ignored files that are covered or left out together.
 pub enum Group {
     Folder(PathBuf),
-    /// Those that lie in a folder which is not left to this module as a whole.
+    /// The ignored files in a folder that is not itself ignored as a whole.
     Files(PathBuf, Vec<OsString>),
 }
 
@@ -75,7 +75,7 @@ impl Group {
         Some(members)
     }
 
-    /// Those of its paths that `earlier` has.
+    /// The group's paths that `earlier` has.
     fn known(&self, earlier: &Listing) -> Vec<PathBuf> {
         let mut paths = match self {
             Self::Files(folder, names) => names.iter().map(|name| folder.join(name)).collect(),

@@ -39,7 +39,7 @@ pub struct Imported {
 }
 
 impl Imported {
-    /// Brings it up to `listing`, or leaves it as it is. Gives the checkpoint, and how many files were read.
+    /// Updates the checkpoint to `listing`, or changes nothing on failure. Returns it, and how many files were read.
     pub fn update(
         &mut self,
         mut listing: Listing,

@@ -29,7 +29,7 @@ fn name_of(file: &mut File) -> io::Result<String> {
 }
 
 impl Copies {
-    /// Gives the copy's name. A file system that can share blocks between files does so.
+    /// Copies a file and returns the copy's name. The two share their blocks if the file system can do that.
     pub fn add(&self, file: File, size: u64) -> io::Result<String> {
         fs::create_dir_all(&self.0)?;
         let disk = nix::sys::statvfs::statvfs(&self.0)?;
@@ -66,7 +66,7 @@ impl Copies {
         io::copy(&mut copy, into).map(drop)
     }
 
-    /// Deletes the oldest of those that are not `kept`, until all fit into `bytes`.
+    /// Deletes the oldest copies that are not `kept`, until all fit into `bytes`.
     pub fn trim(&self, kept: &HashSet<&str>, bytes: usize) {
         let entry = |entry: fs::DirEntry| {
             let facts = entry.metadata().ok()?;

@@ -27,7 +27,7 @@ pub struct Facts {
     pub modified: (i64, i64),
     changed: (i64, i64),
     pub inode: u64,
-    /// It could change again within the same tick, unseen.
+    /// The file is so new that it could change again within the same tick, unseen.
     pub is_fresh: bool,
     /// As in [`super::tree::Entry`].
     pub ignored: u8,
@@ -175,7 +175,7 @@ pub fn follow_moves(listing: &mut Listing, earlier: &Listing, since: Timestamp, 
     for (path, facts) in differing(listing, earlier, |new, old| new.inode == old.inode && new.is_alike(old)) {
         let born =
             || Timestamp::try_from(workspace.join(&path).symlink_metadata().ok()?.created().ok()?).ok();
-        // The number of a file that was deleted is soon used again.
+        // The inode number of a deleted file is soon used again.
         let is_unchanged = |old: &&Facts| (old.size, old.modified) == (facts.size, facts.modified);
         let is_old = || {
             inodes.get(&facts.inode).is_some_and(is_unchanged)
@@ -200,7 +200,7 @@ pub fn depth(path: &Path) -> u8 {
     u8::try_from(path.iter().count()).unwrap_or(u8::MAX)
 }
 
-/// These paths alone, each with how it is ignored, and the folders above them.
+/// A listing of only these paths, each with how it is ignored, and of the folders above them.
 pub fn of_paths(workspace: &Path, paths: impl IntoIterator<Item = (PathBuf, u8)>) -> Listing {
     let mut wanted = BTreeMap::from_iter(paths);
     for (path, ignored) in wanted.clone() {

@@ -34,9 +34,9 @@ use self::{
 use super::refs::{self, History, Refs};
 use crate::{config::knowledge::Knowledge, model::{Checkpoint, limits, lock}};
 
-/// Holds the last checkpoint with its listing. An older one would do, only more slowly.
+/// The file with the last checkpoint and its listing. An outdated one is still correct, only slower.
 const LATEST: &str = "listing";
-/// Holds the path of the workspace, and marks the folder as ours.
+/// The file that holds the workspace's path, and marks the folder as ours.
 const MARK: &str = "workspace";
 /// After this many files, the listing is saved at once, so that a crash does not cost them again.
 const WORTH_SAVING: usize = 1000;
@@ -54,7 +54,7 @@ pub struct Setup {
     pub stores: PathBuf,
     pub workspace: PathBuf,
     pub global_ignore: Option<PathBuf>,
-    /// Pilothouse's, which a workspace can hold.
+    /// Pilothouse's own folders, which may lie inside a workspace.
     pub own_folders: Vec<PathBuf>,
     pub placeholders: Placeholders,
     pub lists: Arc<Knowledge>,
@@ -67,7 +67,7 @@ pub struct Store {
     objects: Objects,
     copies: Copies,
     pub history: History,
-    /// Its lock lets one checkpoint, undo or pruning go on at a time.
+    /// The lock allows one checkpoint, undo or pruning at a time.
     state: Mutex<State>,
 }
 
@@ -76,10 +76,10 @@ struct State {
     /// None until it is read from the disk.
     latest: Option<Imported>,
     is_unsaved: bool,
-    /// The latest, with when its scan began and whether that learnt the ignore rules.
+    /// The latest snapshot, when its scan began, and whether that scan reread the ignore rules.
     snapshot: Option<(Arc<Snapshot>, Instant, bool)>,
     refs: refs::Reader,
-    /// Those that a turn may still compare with, and the checkpoints that one may be about to store.
+    /// The snapshots that a turn may still compare with, and the checkpoints that it may be about to store.
     held: Vec<Weak<Snapshot>>,
     recent: VecDeque<(Instant, Checkpoint)>,
     was_torn: bool,
@@ -100,7 +100,7 @@ pub struct Snapshot {
 pub struct SavedSnapshot {
     checkpoint: Checkpoint,
     refs: Option<Arc<Refs>>,
-    /// Only those whose paths are UTF-8.
+    /// Only the gaps whose paths are UTF-8.
     gaps: Vec<(PathBuf, Gap)>,
     pub at: Timestamp,
 }
@@ -178,7 +178,7 @@ impl State {
 }
 
 impl Store {
-    /// All who work in one workspace share it.
+    /// Opens a workspace's store, which all sessions in that workspace share.
     pub fn open(setup: Setup) -> Result<Arc<Self>> {
         let Setup { git, stores, workspace, global_ignore, own_folders, placeholders, lists } = setup;
         let folder = folder(&stores, &workspace);
@@ -229,7 +229,7 @@ impl Store {
         self.snapshot(true, progress)
     }
 
-    /// The same under the rules of the latest [`Self::begin`].
+    /// A snapshot under the ignore rules of the latest [`Self::begin`].
     pub fn again(&self, progress: &Progress) -> Result<Arc<Snapshot>> {
         self.snapshot(false, progress)
     }
@@ -253,7 +253,7 @@ impl Store {
     fn snapshot(&self, learns: bool, progress: &Progress) -> Result<Arc<Snapshot>> {
         let asked = Instant::now();
         let state = &mut *self.lock();
-        // All who have waited for one scan share the next.
+        // Callers that waited during one scan share the next.
         if let Some((snapshot, began, has_learnt)) = &state.snapshot
             && *began >= asked
             && (*has_learnt || !learns)
@@ -267,7 +267,7 @@ impl Store {
         self.heal(state)?;
         let (began, at, latest) = (Instant::now(), Timestamp::now(), state.latest.get_or_insert_default());
         let earlier = state.snapshot.as_ref().map(|(snapshot, ..)| snapshot).filter(|_| !learns);
-        // One can come or go while the files are listed.
+        // A placeholder can come or go while the files are listed.
         let mut placeholders = (self.placeholders)();
         let (mut listing, mut coverage) =
             self.scanner.run(earlier.map(|snapshot| (&latest.listing, &snapshot.coverage)))?;
@@ -360,7 +360,7 @@ impl Store {
         Ok(changes)
     }
 
-    /// From the first checkpoint of each pair to its second, one after the other.
+    /// The net changes from the first checkpoint of each pair to its second, over all pairs in order.
     pub fn changes<'a>(
         &self,
         pairs: impl IntoIterator<Item = (&'a Checkpoint, &'a Checkpoint)>,

@@ -33,7 +33,7 @@ const FAST_IMPORT: [&str; 10] = [
     "--depth=0",
 ];
 
-/// Each with its size and its time.
+/// The files of objects, each with its size and modification time.
 type Files = BTreeMap<PathBuf, (u64, SystemTime)>;
 
 /// Only one thread at a time may write.
@@ -157,7 +157,7 @@ impl Objects {
         tree::list(&git::succeed(&mut self.git.command(&["ls-tree", "-r", "-z", &checkpoint.0]))?)
     }
 
-    /// From the first checkpoint of each pair to its second, one after the other.
+    /// The net changes from the first checkpoint of each pair to its second, over all pairs in order.
     pub fn changes<'a>(
         &self,
         pairs: impl IntoIterator<Item = (&'a Checkpoint, &'a Checkpoint)>,
@@ -185,7 +185,7 @@ impl Objects {
         )
     }
 
-    /// The content of each, by its id.
+    /// The content of each blob, by its id.
     pub fn blobs<'a>(&self, ids: impl IntoIterator<Item = &'a String>) -> Result<HashMap<String, Vec<u8>>> {
         let ids: BTreeSet<_> = ids.into_iter().collect();
         if ids.is_empty() {
@@ -209,7 +209,7 @@ impl Objects {
         self.git.text(&["rev-list", "--objects", "--quiet", &checkpoint.0]).is_ok()
     }
 
-    /// Of `suspects`, those that are torn, each pack with its index.
+    /// The torn files among `suspects`. A torn pack comes with its index.
     fn torn<'a>(&self, suspects: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
         let (mut torn, mut packs) = (Vec::new(), BTreeSet::new());
         for file in suspects {
@@ -247,7 +247,7 @@ impl Objects {
             .collect())
     }
 
-    /// Reads all, and changes nothing.
+    /// Checks every object, and changes nothing.
     pub fn is_torn(&self) -> bool {
         !self.torn(self.files().keys()).is_empty()
     }
@@ -326,7 +326,7 @@ impl Objects {
             }
             anyhow::Ok(())
         };
-        // First what frees room without needing any.
+        // Start with deletions, which free disk space without needing any.
         for index in self.files().keys().filter(|file| file.extension().is_some_and(|ending| ending == "idx"))
         {
             if !self.ids_in(index)?.iter().any(|id| ids.contains(id.as_str())) {

@@ -13,10 +13,10 @@ use crate::{
     workspace::hunks,
 };
 
-/// Of files whose content is held at once.
+/// The most files whose content is in memory at once.
 const BATCH: usize = 25;
 
-/// A folder shows through what is in it.
+/// The entry, unless it is a folder, which shows only through its files.
 fn file(entry: &Option<Entry>) -> Option<&Entry> {
     entry.as_ref().filter(|entry| !entry.is_folder())
 }
@@ -53,7 +53,7 @@ pub fn count_files(changes: &Changes) -> usize {
     rows(changes).len()
 }
 
-/// One after the other, since their content is read as it is needed. That of an ignored file never is.
+/// Describes each changed file, and reads its content only when it is reached. An ignored file is never read.
 pub fn describe<'a>(
     store: &'a Store,
     changes: &'a Changes,
@@ -95,7 +95,7 @@ pub fn contents(store: &Store, change: &Change) -> Result<[Option<Vec<u8>>; 2]> 
     Ok(sides.map(|side| blobs.get(&side?.blob).cloned()))
 }
 
-/// Takes what others did in between for part of how each file began, where their edits and its own do not meet.
+/// Moves other people's edits between the steps into each file's starting text, unless they overlap the session's.
 pub fn leave_others_out(store: &Store, changes: &mut Changes) -> Result<()> {
     for change in changes.values_mut().filter(|change| !change.between.is_empty() && change.ignored() == 0) {
         let plain = |side: &Option<Entry>| side.clone().filter(|entry| matches!(entry.kind, Kind::File(_)));

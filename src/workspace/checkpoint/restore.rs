@@ -22,7 +22,7 @@ use super::{
 };
 use crate::model::{Amendment, Checkpoint, FileUndo, UndoAction};
 
-/// At the top of the workspace, while files are being restored.
+/// The folder at the top of the workspace in which files are staged while they are restored.
 pub const STAGING: &str = ".pilothouse-undo";
 const BATCH: usize = 25;
 
@@ -36,7 +36,7 @@ pub struct Restored {
 struct Step {
     action: UndoAction,
     now: Option<Entry>,
-    /// None takes away what is there.
+    /// None deletes the path.
     wanted: Option<Entry>,
 }
 
@@ -214,7 +214,7 @@ fn merge(store: &Store, base: &Entry, now: &Entry, after: &Entry) -> Result<Opti
 }
 
 fn stage(store: &Store, workspace: &Dir, steps: &Steps) -> Result<()> {
-    // What a run that was killed has left.
+    // A run that was killed may have left its staging folder.
     workspace.remove_dir_all(STAGING).ok();
     workspace.create_dir(STAGING)?;
     let staging = workspace.open_dir(STAGING)?;
@@ -312,7 +312,7 @@ pub fn edited(store: &Store, path: &Path, edit: impl FnOnce(&str) -> Result<Stri
     Ok([(path.to_owned(), Change { before: Some(before), after: Some(after), ..Change::default() })].into())
 }
 
-/// The way back.
+/// The changes that undo `changes`.
 pub fn reversed(changes: Changes) -> Changes {
     changes.into_iter().map(|(path, change)| (path, change.reversed())).collect()
 }

@@ -25,14 +25,14 @@ use super::{
 };
 use crate::{config::knowledge::{Knowledge, ListName}, model::{limits, text, lock}, workspace::{checkout, git}};
 
-/// Of one folder, ignored or not.
+/// The most entries that are read from one folder, ignored or not.
 const MOST_ENTRIES: usize = 5 * limits::CHECKPOINTED_FILES;
 
 /// What is the same for every scan of a workspace.
 pub struct Scanner {
     pub workspace: PathBuf,
     pub global_ignore: Option<PathBuf>,
-    /// Pilothouse's, relative to the workspace.
+    /// Pilothouse's own folders, relative to the workspace.
     pub own_folders: Vec<PathBuf>,
     pub lists: Arc<Knowledge>,
     pub sources: Sources,
@@ -40,7 +40,7 @@ pub struct Scanner {
 
 struct Scan<'a> {
     scanner: &'a Scanner,
-    /// None while they are learnt.
+    /// The ignore rules to keep to. None if this scan reads them anew.
     frozen: Option<&'a Rules>,
     found: Mutex<Found>,
     count: AtomicUsize,
@@ -57,7 +57,7 @@ struct Found {
 /// What a folder takes over from those above it.
 #[derive(Clone, Default)]
 struct Above {
-    /// The weakest first.
+    /// The ignore files, from the lowest precedence to the highest.
     matchers: Vec<Arc<Gitignore>>,
     repository: Option<PathBuf>,
     is_ignored: bool,
@@ -82,7 +82,7 @@ pub fn is_rebuildable(lists: &Knowledge, workspace: &Path, path: &Path) -> bool 
     })
 }
 
-/// By its own name, or by that of a project file among its `siblings`.
+/// Whether a folder is known to be rebuildable, by its own name or by that of a project file among its `siblings`.
 pub fn is_known_by_name(lists: &Knowledge, path: &Path, siblings: &[(OsString, DirEntry)]) -> bool {
     let name = path.file_name().unwrap_or_default().display();
     let is_made_from = |(sibling, _): &(OsString, _)| {

@@ -16,7 +16,7 @@ use crate::{model::{limits, lock}, workspace::{
 pub struct Tracked(Vec<Box<[u8]>>);
 
 impl Tracked {
-    /// As a file, or as a folder of some.
+    /// Whether `path` is a tracked file, or a folder with tracked files.
     pub fn holds(&self, path: &Path) -> bool {
         let (file, folder) = (path.as_os_str().as_bytes(), [path.as_os_str().as_bytes(), b"/"].concat());
         let next = |start: &[u8]| self.0.get(self.0.partition_point(|known| **known < *start));
@@ -57,7 +57,7 @@ impl Sources {
         Self { git, store, matchers: Memo::default(), indexes: Memo::default() }
     }
 
-    /// It is matched against paths that have the workspace as their root.
+    /// The matcher of an ignore file. It takes paths that have the workspace as their root.
     pub fn matcher(&self, folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
         remember(&self.matchers, file.join(folder), file, || {
             let mut builder = GitignoreBuilder::new(Path::new("/").join(folder));

@@ -48,7 +48,7 @@ impl PartialEq for Entry {
 pub struct Change {
     pub before: Option<Entry>,
     pub after: Option<Entry>,
-    /// From what to what someone else changed it, between the steps that this is made of.
+    /// The edits that others made between this change's steps, each as the entry before and after.
     pub between: Vec<[Option<Entry>; 2]>,
     pub is_uncertain: bool,
 }
@@ -62,7 +62,7 @@ impl Change {
         self.entries().map(|entry| entry.ignored).max().unwrap_or(0)
     }
 
-    /// Each stretch without anyone else's edits, from what to what.
+    /// The parts of this change between other people's edits, each as the entry before and after.
     pub fn stretches(&self) -> impl Iterator<Item = (&Option<Entry>, &Option<Entry>)> {
         let starts = std::iter::once(&self.before).chain(self.between.iter().map(|[_, found]| found));
         starts.zip(self.between.iter().map(|[left, _]| left).chain([&self.after]))
@@ -83,7 +83,7 @@ impl Entry {
     }
 }
 
-/// As `git fast-import` takes it, in quotes.
+/// A file's path in the tree, quoted for `git fast-import`.
 pub fn quoted(path: &Path, kind: Kind, ignored: u8) -> Vec<u8> {
     let top = match kind {
         Kind::File(mode) => format!("\"file{mode:o}"),
