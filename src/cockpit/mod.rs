@@ -81,14 +81,16 @@ const BURST: usize = 256;
 /// `only` is the one host to show. Without it, there are this machine and all saved hosts.
 pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<ExitCode> {
     terminal::check()?;
-    let (mut config, own) = (Config::load(&paths)?, Login::current());
+    let mut config = Config::load(&paths)?;
+    let own = Login::current();
     if Tmux::around(&own.environment).is_some() {
         config.keymap.make_way_for_tmux();
     }
     let capabilities = Capabilities::of(&own.environment, &config);
     let theme = capabilities.theme(&paths, &config.theme)?;
     let (sender, events) = mpsc::channel(BURST);
-    let (mut connections, shows_saved_hosts) = (Connections::new(sender), only.is_none());
+    let mut connections = Connections::new(sender);
+    let shows_saved_hosts = only.is_none();
     match only.unwrap_or(Route::Local(paths.clone())) {
         remote @ Route::Remote(_) => connections.open(remote, None),
         local => connections.open(local, Some(Client::open(&paths).await?)),

@@ -123,13 +123,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     reserve::keep(&paths);
     merge_queue::recover(&paths);
     // After a crash of the machine, sandboxes have left their placeholders in workspaces.
-    paths
-        .placeholders()
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .for_each(|journal| sandbox::sweep(&journal.path()));
+    for journal in paths.placeholders().read_dir().into_iter().flatten().flatten() { sandbox::sweep(&journal.path()); }
     let result =
         serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
     if !matches!(result, Ok(Ending::MakeWay | Ending::Replace)) {
@@ -207,12 +201,15 @@ fn start_logging(paths: &Paths) {
 }
 
 async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Result<Ending> {
-    let (mut signals, stalled_stop) = (Signals::listen()?, Signals::listen()?);
+    let mut signals = Signals::listen()?;
+    let stalled_stop = Signals::listen()?;
     let _outlives_the_terminal = signal(SignalKind::hangup())?;
-    let (mut hosts, revival) = (session_host::find_all(paths)?, revival(paths, attachment)?);
+    let mut hosts = session_host::find_all(paths)?;
+    let revival = revival(paths, attachment)?;
     let file = paths.database();
     let (news_sender, mut news) = mpsc::channel(CHANNEL);
-    let (board, terminals) = (Announcer::new(), Terminals::default());
+    let board = Announcer::new();
+    let terminals = Terminals::default();
     let channels = Channels::new(board.clone());
     let read = || {
         let db = Db::open(&file)?;
@@ -267,7 +264,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     };
     let mut supervisor =
         Supervisor::new(Context::new(stored, areas, server.clone(), journal, memory.clone()));
-    repaired.into_iter().for_each(|done| supervisor.repaired(done));
+    if let Some(done) = repaired { supervisor.repaired(done); }
     let (adopted, all_adopted) = watch::channel(false);
     supervisor.adopt(&mut hosts, &all_adopted)?;
     // End the hosts that were not adopted before any task starts, so that no conversation has two writers.
@@ -385,6 +382,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
 }
 
 fn failure_of_store(cause: Option<anyhow::Error>, paths: &Paths) -> anyhow::Error {
-    let (cause, file) = (cause.unwrap_or_else(|| anyhow!("it closed")), paths.database());
+    let cause = cause.unwrap_or_else(|| anyhow!("it closed"));
+    let file = paths.database();
     store::explain(cause.context(format!("cannot write {}", file.display())), &file)
 }

@@ -48,11 +48,13 @@ pub struct Index {
 impl Index {
     /// Opens the index, and erases the sessions that have been removed from the log.
     pub fn open(file: &Path, database: &Path) -> Result<Self> {
-        let (mut own, log) = (Connection::open(file)?, Db::open_to_read(database)?);
+        let mut own = Connection::open(file)?;
+        let log = Db::open_to_read(database)?;
         own.execute_batch(
             "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON",
         )?;
-        let (source, setting_up) = (format!("{VERSION} {}", log.identity()?), own.transaction()?);
+        let source = format!("{VERSION} {}", log.identity()?);
+        let setting_up = own.transaction()?;
         setting_up.execute_batch(SCHEMA)?;
         setting_up.execute(
             "INSERT INTO progress SELECT ?, 0 WHERE NOT EXISTS (SELECT * FROM progress)",
@@ -174,7 +176,8 @@ impl Index {
                 .query_map(params![wanted, most as i64], |row| row.try_into())?
                 .collect::<Result<_, _>>()?)
         };
-        let (mut ranked, file) = (Vec::new(), &self.file);
+        let mut ranked = Vec::new();
+        let file = &self.file;
         // The newest table is enough for a common word. The others are searched several at once.
         let (newest, older) = stretches.split_at(stretches.len().min(1));
         for group in std::iter::once(newest).chain(older.chunks(rayon::current_num_threads())) {

@@ -70,7 +70,8 @@ impl Decoder {
     }
 
     fn decode(&mut self, is_final: bool) -> Vec<Event> {
-        let (mut events, mut rest) = (Vec::new(), &self.pending[..]);
+        let mut events = Vec::new();
+        let mut rest = &self.pending[..];
         while !rest.is_empty() {
             let length = if rest.starts_with(PASTE_START) {
                 let from = std::mem::take(&mut self.searched);
@@ -197,7 +198,8 @@ fn base_key(sequence: &str) -> Option<char> {
 }
 
 fn latin(letter: char) -> Option<char> {
-    let (letter, [own, latin]) = (letter.to_lowercase().next()?, CYRILLIC);
+    let letter = letter.to_lowercase().next()?;
+    let [own, latin] = CYRILLIC;
     own.chars().zip(latin.chars()).find_map(|(own, latin)| (own == letter).then_some(latin))
 }
 

@@ -123,7 +123,8 @@ fn cut_if_overspent(budgets: &Budgets, cx: &mut Context, id: SessionId) -> Resul
 fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     let mut changes = Vec::new();
     for task in cx.queue.next_up() {
-        let (session, is_held) = (cx.sessions.get(task.session)?, task.reason == Some(Reason::Budget));
+        let session = cx.sessions.get(task.session)?;
+        let is_held = task.reason == Some(Reason::Budget);
         let is_next = session.state == SessionState::Idle;
         let budget = is_next.then(|| used_up(budgets, cx, session)).flatten();
         let detail = budget.map(|budget| format!("{}\n{}", complaint(cx, budget), ledger::remedy(budget)));

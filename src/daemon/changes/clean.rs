@@ -105,7 +105,8 @@ impl Sweep {
                     Err(error) => (CleanAction::Keep, format!("it cannot be checked: {error:#}")),
                 },
             };
-        let (name, path) = (checkout.isolation.branch.clone(), checkout.path.clone());
+        let name = checkout.isolation.branch.clone();
+        let path = checkout.path.clone();
         let ignored =
             if action == CleanAction::Remove { self.results(checkout).unwrap_or_default() } else { Vec::new() };
         self.carry_out(
@@ -126,7 +127,8 @@ impl Sweep {
 
     /// The ignored files of a checkout that cannot be built again, and that the project does not have.
     fn results(&self, checkout: &Isolated) -> Result<Vec<String>> {
-        let (project, lists) = (&checkout.isolation.project, Knowledge::only_lists(&self.paths)?);
+        let project = &checkout.isolation.project;
+        let lists = Knowledge::only_lists(&self.paths)?;
         let is_copy = |path: &Path| {
             let [own, theirs] =
                 [&checkout.path, project].map(|top| workspace::read_start(&top.join(path), limits::MIB).ok());

@@ -136,7 +136,8 @@ fn empty() -> Diff {
 
 pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
     let mut diff = empty();
-    let (source, skip) = (Source::open(subject, extent, &mut diff)?, usize::try_from(after)?);
+    let source = Source::open(subject, extent, &mut diff)?;
+    let skip = usize::try_from(after)?;
     let viewed = if extent.is_whole() { ViewedFiles::of(subject)? } else { ViewedFiles::default() };
     let only = if let Hunks::Of(path) = hunks { Some(path.as_str()) } else { None };
     let with_state = |placed: Result<Placed>| {
@@ -206,7 +207,8 @@ pub fn preview(subject: &SessionFiles, checkout: &Isolated) -> Result<Preview> {
 }
 
 pub fn flagged_files(paths: &Paths, preview: &Preview) -> Result<Vec<ChangedFile>> {
-    let (lists, mut files) = (Knowledge::only_lists(paths)?, preview.files()?);
+    let lists = Knowledge::only_lists(paths)?;
+    let mut files = preview.files()?;
     files.iter_mut().for_each(|file| file.runs_outside = runs_outside(&lists, &file.path));
     Ok(files)
 }
@@ -229,7 +231,8 @@ fn fill(
     hunks: &Hunks,
     after: i64,
 ) -> Result<Diff> {
-    let (skip, mut bytes) = (usize::try_from(after)?, 0);
+    let skip = usize::try_from(after)?;
+    let mut bytes = 0;
     let most = if *hunks == Hunks::Glimpse { limits::CHANGE_EVENTS } else { limits::DIFF_FILES };
     for file in files.take(most) {
         let mut file = file?;

@@ -112,7 +112,8 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         ChangeOp::Diff { extent, hunks, after } => {
             let is_all = extent == Extent::Session && !matches!(hunks, Hunks::Of(_));
             let then = move |diff: Result<Diff>, cx: &mut Context| {
-                let (diff, session) = (diff?, cx.sessions.get(id)?);
+                let diff = diff?;
+                let session = cx.sessions.get(id)?;
                 // Nothing tells of the operator's own edits in a checkout until it is looked at.
                 if is_all && is_news(&diff, session) {
                     cx.notify(Notification::WorkChanged(id));
@@ -126,7 +127,8 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         ChangeOp::Comment { path, place, text } => review::comment(files, path, place, text),
         ChangeOp::Undo { undo_kind, extent, options, is_real } => {
             if options.conversation { cx.runs.ensure_supervised(&files.session)?; }
-            let (memory, config) = (cx.memory.clone(), cx.settings.config.clone());
+            let memory = cx.memory.clone();
+            let config = cx.settings.config.clone();
             let agent_shell = cx.sessions.shell(id).unwrap_or_else(|| Arc::new(files.shell.clone()));
             let request = undo::Request { undo_kind, extent, options, is_real, config, agent_shell };
             let work = move || undo::run(&files, &memory, request);

@@ -15,7 +15,8 @@ use crate::{
 /// Where the conversation stood before the first of these turns.
 pub fn head_before(turns: &[TurnCheckpoints], files: &SessionFiles, profile: &Profile) -> Result<ThreadHead> {
     let [first, ..] = turns else { bail!("no turn was chosen") };
-    let (label, title) = (first.brief(), &profile.spec.title);
+    let label = first.brief();
+    let title = &profile.spec.title;
     ensure!(profile.spec.driver.can_rewind(), "{title} cannot take its conversation back");
     ensure!(
         !first.is_forgotten(&files.turn_checkpoints),

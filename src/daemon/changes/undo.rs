@@ -250,8 +250,11 @@ pub fn run(
     let tracked = subject.tracked()?;
     close_turns(&tracked, &mut turn_checkpoints)?;
     let last = turn_checkpoints.last().context("no turn was chosen")?;
-    let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
-    let (is_redo, began_at) = (undo_kind == UndoKind::Redo, turn_checkpoints[0].began_at);
+    let brief = last.brief();
+    let label = last.brief().to_string();
+    let began_on = last.branch.clone();
+    let is_redo = undo_kind == UndoKind::Redo;
+    let began_at = turn_checkpoints[0].began_at;
     let head = if options.conversation {
         let spec = config.profile(&subject.paths, &subject.session.profile)?.spec(subject.session.sandbox);
         Some(rewind::head_before(&turn_checkpoints, subject, &Profile { spec, shell: agent_shell })?)

@@ -82,8 +82,10 @@ async fn make_all(
     let (runs, git) = blocking(plan).await?;
     let timeout = Duration::from_secs(prepared.inputs.config.tasks.check_seconds.get().into());
     for run in runs {
-        let (own, git, planned, (news, heard)) =
-            (prepared.clone(), git.clone(), run.clone(), mpsc::unbounded_channel());
+        let own = prepared.clone();
+        let git = git.clone();
+        let planned = run.clone();
+        let (news, heard) = mpsc::unbounded_channel();
         let prepare = move || {
             let (scratch, script) = planned.prepare(&own, &git)?;
             let start = scratch.start(&own.inputs, &script.text())?;
@@ -130,7 +132,8 @@ impl Network<'_> {
     async fn allows(&self, mut connection: Connection) -> Result<bool> {
         let is_locked = self.session.sources.iter().flatten().any(|source| *source == connection.destination);
         connection.expected = connection.expected.or(is_locked.then_some(Expected::Locked));
-        let ((answer, answered), session) = (oneshot::channel(), self.session.clone());
+        let (answer, answered) = oneshot::channel();
+        let session = self.session.clone();
         self.server.tell(move |cx| drop(answer.send(connections::weigh(cx, &session, &connection)))).await?;
         Ok(matches!(answered.await?, policy::Verdict::Allow(_)))
     }
@@ -172,8 +175,9 @@ async fn execute(
     let lifeline = child.stdin.take();
     let pipes =
         child.stdout.take().zip(child.stderr.take()).ok_or_else(|| anyhow!("the check has no pipes"))?;
-    let (mut printed, mut output, mut refused) =
-        (pipes.0.chain(pipes.1), text::Ends::new(limits::FEEDBACK), BTreeSet::new());
+    let mut printed = pipes.0.chain(pipes.1);
+    let mut output = text::Ends::new(limits::FEEDBACK);
+    let mut refused = BTreeSet::new();
     let running = async {
         let mut piece = vec![0; 8 * limits::KIB];
         while let length @ 1.. = printed.read(&mut piece).await? {

@@ -136,7 +136,8 @@ impl Failure {
     }
 
     pub fn into_result(self, session: &Session, entry: &QueueEntry) -> Landed {
-        let (id, cause) = (entry.id, self.cause(entry));
+        let id = entry.id;
+        let cause = self.cause(entry);
         let tries = match entry.fixes.len() {
             0 => String::new(),
             rounds => format!(", after {} with the agent", text::plural(rounds, "round")),

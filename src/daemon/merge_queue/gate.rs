@@ -37,11 +37,13 @@ impl Gate {
         &LandOptions { how, no_verify, push, .. }: &LandOptions,
     ) -> Result<Self> {
         let Inputs { server, config, session, runtime, .. } = inputs;
-        let (project, shell) = (inputs.project(), inputs.shell()?);
+        let project = inputs.project();
+        let shell = inputs.shell()?;
         let place = Place::find(&project)?;
         let ProjectCommands { check, untrusted_check, offered_check, setup, .. } =
             runtime.block_on(async {
-                let (own, paths) = (Some(session.profile.clone()), &server.paths);
+                let own = Some(session.profile.clone());
+                let paths = &server.paths;
                 let agents = opening::agent_statuses(
                     place.clone(),
                     config.clone(),

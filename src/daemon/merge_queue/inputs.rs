@@ -34,7 +34,8 @@ fn lock_file(paths: &Paths, project: &Path) -> Result<File> {
 pub fn end_cut_landings(paths: &Paths) {
     for found in Isolated::all(&paths.checkouts).into_iter().filter(Isolated::is_landing) {
         let Ok(lock) = lock_file(paths, &found.isolation.project) else { continue };
-        let (is_dead, checkouts) = (lock.try_lock().is_ok(), paths.checkouts.clone());
+        let is_dead = lock.try_lock().is_ok();
+        let checkouts = paths.checkouts.clone();
         let recover = move || {
             let recovered = lock.lock().map_err(Into::into).and_then(|()| {
                 let mut checkout = Isolated::at(&checkouts, &found.path).context("its record is gone")?;
@@ -70,7 +71,8 @@ impl Inputs {
         if let Some(shell) = &self.shell {
             return Ok(shell.clone());
         }
-        let (id, agent) = (self.session.id, self.config.registry.get(&self.session.agent)?);
+        let id = self.session.id;
+        let agent = self.config.registry.get(&self.session.agent)?;
         let stored = self.runtime.block_on(self.server.reader.read(move |db| db.environment(id)))?;
         Ok(Arc::new(profile::restore(agent, stored, Environment::current()).0))
     }
@@ -83,7 +85,8 @@ impl Inputs {
 
     /// Waits for the project's lock, and ends any landing there that was cut short.
     pub fn lock(&self, git: &Git) -> Result<File> {
-        let (paths, project) = (&self.server.paths, self.session.origin());
+        let paths = &self.server.paths;
+        let project = self.session.origin();
         let lock = lock_file(paths, project)?;
         lock.lock()?;
         let mut own =

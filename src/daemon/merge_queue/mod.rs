@@ -160,7 +160,8 @@ impl MergeQueue {
 
     /// Acts on each failure that is certain by now, and says whether there was any.
     fn settle_failures(&mut self, cx: &mut Context, project: &Path) -> Result<bool> {
-        let (queue, mut failures) = (self.queue(project), Vec::new());
+        let queue = self.queue(project);
+        let mut failures = Vec::new();
         let rejections = Vec::from_iter(
             queue.chains.values_mut().flat_map(|chain| std::iter::from_fn(|| chain.pop_failed())),
         );
@@ -214,7 +215,8 @@ impl MergeQueue {
     }
 
     fn read(&self, cx: &Context, project: &Path, id: SessionId) -> Result<Job> {
-        let (inputs, session_host) = (self.inputs(cx, id)?, cx.runs.get(id).and_then(|run| run.session_host));
+        let inputs = self.inputs(cx, id)?;
+        let session_host = cx.runs.get(id).and_then(|run| run.session_host);
         let entry = outcome::entry_of(cx, id).context("it has left the queue")?.clone();
         let began = entry.clone();
         let then = move |queues: &mut Self, cx: &mut Context, _: &Path, read: Result<QueuedWork, Failure>| {
@@ -239,7 +241,8 @@ impl MergeQueue {
             .cloned()
             .zip(branch_of(&inputs.session))
             .context("it has left the queue")?;
-        let (began, wanted) = (entry.clone(), base.clone());
+        let began = entry.clone();
+        let wanted = base.clone();
         let then = move |queues: &mut Self,
                          cx: &mut Context,
                          project: &Path,
@@ -276,7 +279,9 @@ impl MergeQueue {
 
     fn check(&mut self, project: &Path, branch: &str, prepared: Arc<Prepared>) -> State<BuiltCandidate, Rejection> {
         self.last_check += 1;
-        let (check, project, branch) = (self.last_check, project.to_owned(), branch.to_owned());
+        let check = self.last_check;
+        let project = project.to_owned();
+        let branch = branch.to_owned();
         let running = check::start(prepared.clone(), Subject::Candidate, move |verdict, cx| {
             cx.with(|queues: &mut Self, _| queues.queue(&project).judge(&branch, check, verdict))
         });
@@ -284,18 +289,19 @@ impl MergeQueue {
     }
 
     fn land(&mut self, project: &Path, prepared: Arc<Prepared>) -> Job {
-        let (id, own) = (prepared.inputs.session.id, prepared.clone());
+        let id = prepared.inputs.session.id;
+        let own = prepared.clone();
         self.queue(project).landing = Some(id);
         let then =
             move |queues: &mut Self, cx: &mut Context, project: &Path, landed: Result<Option<_>, Failure>| {
                 let queue = queues.queue(project);
                 let own_chain = queue.chains.values_mut().find(|chain| chain.has(id));
                 let Ok(Some(finished)) = landed else {
-                    own_chain.into_iter().for_each(chain::Chain::clear);
+                    if let Some(chain) = own_chain { chain.clear(); }
                     queue.baselines.retain(|_, baseline| matches!(baseline, Baseline::Checking(_)));
                     return landed.err().map_or(Ok(()), |failure| queues.fail(cx, id, failure));
                 };
-                own_chain.into_iter().for_each(|chain| chain.pop_landed(id));
+                if let Some(chain) = own_chain { chain.pop_landed(id); }
                 if prepared.gate.check.is_some() {
                     queue.baselines.insert(prepared.candidate.result.clone(), Baseline::Known(true));
                 }
@@ -306,7 +312,8 @@ impl MergeQueue {
 }
 
 fn check_base(prepared: Arc<Prepared>) -> Baseline {
-    let (project, base) = (prepared.inputs.project(), prepared.candidate.base.clone());
+    let project = prepared.inputs.project();
+    let base = prepared.candidate.base.clone();
     Baseline::Checking(check::start(prepared, Subject::Base, move |verdict, cx| {
         cx.with(|queues: &mut MergeQueue, _| {
             let queue = queues.queue(&project);

@@ -149,7 +149,8 @@ pub fn succeed(
     entry: &QueueEntry,
     Finished { mut landed, fix, proposed }: Finished,
 ) -> Result<()> {
-    let (id, how) = (landed.session, entry.options.how);
+    let id = landed.session;
+    let how = entry.options.how;
     let has_worked_since = cx.sessions.get(id)?.active_at > entry.joined_at;
     if entry.options.is_winner {
         landed.message = landed.message.text(archive_rivals(cx, id)?);

@@ -16,9 +16,10 @@ pub fn of(inputs: &Inputs, options: &LandOptions) -> Result<LandingPlan> {
     let git = inputs.git()?;
     let recorder = Recorder { is_landing: false, ..inputs.recorder(git.clone(), options)? };
     let preview = Preview::of(&inputs.checkout()?, recorder.clone(), options.how, options.onto.as_deref())?;
-    let (mut files, to_land) =
-        (diff::flagged_files(&inputs.server.paths, &preview)?, diff::to_land(&preview));
-    let (size, mut warnings) = (ChangeSum::of(&files), report::changes::obstacles(&to_land));
+    let mut files = diff::flagged_files(&inputs.server.paths, &preview)?;
+    let to_land = diff::to_land(&preview);
+    let size = ChangeSum::of(&files);
+    let mut warnings = report::changes::obstacles(&to_land);
     let flagged = Vec::from_iter(files.iter().filter(|file| file.runs_outside).map(|file| file.path.clone()));
     warnings.extend(
         (!flagged.is_empty())

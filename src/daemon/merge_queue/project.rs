@@ -101,7 +101,8 @@ impl ProjectQueue {
         let mut passed_over = Vec::<PathBuf>::new();
         let waiting = queued.iter().filter(|session| is_in_line(session) && !self.has(session.id));
         for session in waiting.filter(|_| limit.is_none_or(|limit| checking < limit)) {
-            let (branch, stack) = (branch_of(session)?, &session.work.entry.as_ref()?.work.as_ref()?.stack);
+            let branch = branch_of(session)?;
+            let stack = &session.work.entry.as_ref()?.work.as_ref()?.stack;
             // Two sessions can have one branch, and neither is built on the other.
             let is_blocked = |chain: &Chain<_, _>| {
                 chain.has_any_of(stack) || session.isolation.iter().any(|own| own.branch == branch)

@@ -32,7 +32,8 @@ fn handle(cx: &mut Context, LandRequest { sessions, op, environment }: &LandRequ
         let id = cx.sessions.find(session)?;
         ids.extend((!ids.contains(&id)).then_some(id));
     }
-    let (first, shell) = (*ids.first().context("no session is named")?, Arc::new(environment.clone()));
+    let first = *ids.first().context("no session is named")?;
+    let shell = Arc::new(environment.clone());
     if let Some(held) =
         ids.iter().find(|id| cx.is_held(**id) && !matches!(op, LandOp::Join { .. } | LandOp::Await))
     {
@@ -42,13 +43,15 @@ fn handle(cx: &mut Context, LandRequest { sessions, op, environment }: &LandRequ
         LandOp::Join { id: entry, options } => {
             cx.check_open()?;
             let origins = ids.iter().filter_map(|id| Some(cx.sessions.get(*id).ok()?.origin().to_owned()));
-            let (projects, own) = (HashSet::<PathBuf>::from_iter(origins), shell.clone());
+            let projects = HashSet::<PathBuf>::from_iter(origins);
+            let own = shell.clone();
             let current_branches = move || {
                 let branch =
                     |project: PathBuf| Some((git::branch_of(&project_git(&own, &project).ok()?)?, project));
                 projects.into_iter().filter_map(branch).map(|(branch, project)| (project, branch)).collect()
             };
-            let (entry, options) = (*entry, options.clone());
+            let entry = *entry;
+            let options = options.clone();
             let then = move |branches: HashMap<PathBuf, String>, cx: &mut Context| {
                 let mut results = Vec::new();
                 for &id in &ids {
@@ -77,8 +80,8 @@ fn handle(cx: &mut Context, LandRequest { sessions, op, environment }: &LandRequ
         }
         LandOp::Undo => undo::start(cx, ids, shell)?,
         LandOp::Preview(options) => {
-            let (inputs, options) =
-                (Inputs::new(cx, first, Some(shell))?, complete(cx.sessions.get(first)?, options)?);
+            let inputs = Inputs::new(cx, first, Some(shell))?;
+            let options = complete(cx.sessions.get(first)?, options)?;
             let then =
                 |plan: Result<_>, _: &mut Context| Ok(Handled::Reply(Reply::LandingPlan(Box::new(plan?))));
             Handled::Job(Job::new(Vec::new(), move || plan::of(&inputs, &options), then))
@@ -105,7 +108,8 @@ fn join(
     shell: &Arc<Environment>,
 ) -> Result<Landed> {
     let session = cx.sessions.get(id)?.clone();
-    let (Session { name, work, .. }, options) = (&*session, complete(&session, options)?);
+    let Session { name, work, .. } = &*session;
+    let options = complete(&session, options)?;
     let queued =
         |entry| Landed::new(id, entry, LandingState::Queued, format!("{name} is in the merge queue"));
     if let Some(last) = work.last_landing.as_deref().filter(|last| last.entry == entry) {

@@ -77,7 +77,8 @@ impl Run {
     /// Makes the run's clone and its script. It blocks.
     pub fn prepare(&self, prepared: &Prepared, git: &Git) -> Result<(Scratch, Script)> {
         let Prepared { inputs, gate, candidate, .. } = prepared;
-        let (project, mut script) = (inputs.project(), Script::default());
+        let project = inputs.project();
+        let mut script = Script::default();
         let commit = if let Self::Check { commit, .. } = self { commit } else { &candidate.result };
         let scratch = Scratch::new(inputs, git, gate, commit, matches!(self, Self::Hooks))?;
         let update = commands::implied_update(&project, scratch.path());
@@ -131,7 +132,8 @@ impl Run {
 fn add_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut Script) -> Result<()> {
     let Prepared { inputs, entry, work, gate, candidate: Candidate { base, result, files, .. }, .. } =
         prepared;
-    let (project, mut staging) = (inputs.project(), format!("git reset -q --soft {base} || exit"));
+    let project = inputs.project();
+    let mut staging = format!("git reset -q --soft {base} || exit");
     for path in hooks::own_files(git, &project, files)? {
         hooks::restore(&project, scratch.path(), &path)?;
         staging += &format!("\ngit --literal-pathspecs add -A -- {} 2>/dev/null", quote(path));

@@ -57,7 +57,8 @@ fn remove(paths: &Paths, is_meant: impl Fn(&str) -> bool) {
 /// Removes what the runs of earlier daemons have left, in the background.
 pub fn remove_leftovers(paths: &Paths) {
     let names = entries(&paths.candidates()).filter_map(|run| Some(run.file_name()?.to_str()?.to_owned()));
-    let (paths, names) = (paths.clone(), BTreeSet::from_iter(names));
+    let paths = paths.clone();
+    let names = BTreeSet::from_iter(names);
     if !names.is_empty() {
         std::thread::spawn(move || remove(&paths, |name| names.contains(name)));
     }
@@ -107,7 +108,9 @@ impl Scratch {
 
     /// Plans the sandbox. From then on, only the sandbox may change the clone. It blocks.
     pub fn start(&self, inputs: &Inputs, script: &str) -> Result<Start> {
-        let (config, paths, level) = (&inputs.config, &self.paths, self.session.sandbox);
+        let config = &inputs.config;
+        let paths = &self.paths;
+        let level = self.session.sandbox;
         let mut entry = config.profile(paths, &config.land.profile)?;
         entry.checkout_of = Some((self.path().to_owned(), inputs.project()));
         let profile = Profile { spec: entry.spec(level), shell: inputs.shell()? };

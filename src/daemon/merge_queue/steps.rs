@@ -56,7 +56,8 @@ pub struct Finished {
 pub fn read(inputs: &Inputs, entry: &QueueEntry, session_host: Option<Pid>) -> Result<QueuedWork, Failure> {
     let git = inputs.git()?;
     let _lock = inputs.lock(&git)?;
-    let (checkout, recorder) = (inputs.checkout()?, inputs.recorder(git, &entry.options)?);
+    let checkout = inputs.checkout()?;
+    let recorder = inputs.recorder(git, &entry.options)?;
     let onto = entry.work.as_ref().map_or(&entry.options.onto, |first| &first.onto);
     // A command in the background could put a link in a file's place while git reads it.
     let _suspended = session_host.map(Suspended::below);
@@ -69,11 +70,13 @@ pub fn read(inputs: &Inputs, entry: &QueueEntry, session_host: Option<Pid>) -> R
 
 /// Without `base`, it builds on the target's tip.
 pub fn build(inputs: Inputs, entry: QueueEntry, base: Option<String>) -> Result<Arc<Prepared>, Failure> {
-    let (git, how) = (inputs.git()?, entry.options.how);
+    let git = inputs.git()?;
+    let how = entry.options.how;
     let work = entry.work.clone().context("its checkout was not read")?;
     let gate = Gate::of(&inputs, &git, &entry.options)?;
     let _lock = inputs.lock(&git)?;
-    let (checkout, recorder) = (inputs.checkout()?, inputs.recorder(git.clone(), &entry.options)?);
+    let checkout = inputs.checkout()?;
+    let recorder = inputs.recorder(git.clone(), &entry.options)?;
     let (_, tip) = target::choose(&git, &inputs.project(), how, work.onto.as_deref())?;
     let builder = Builder {
         recorder: &recorder,
@@ -139,7 +142,8 @@ fn check_fix(
 /// None, with nothing changed, if the target has moved since the candidate was built, or the check or a hook has changed.
 pub fn land(prepared: &Prepared) -> Result<Option<Finished>> {
     let Prepared { inputs, entry, work, candidate, gate, has_landed } = prepared;
-    let (git, how) = (inputs.git()?, entry.options.how);
+    let git = inputs.git()?;
+    let how = entry.options.how;
     if !has_landed && !Gate::of(inputs, &git, &entry.options)?.judges_like(gate) {
         return Ok(None);
     }
@@ -147,7 +151,9 @@ pub fn land(prepared: &Prepared) -> Result<Option<Finished>> {
     let mut checkout = inputs.checkout()?;
     let branch = checkout.isolation.branch.clone();
     let mut lander = Lander { git: &git, checkout: &mut checkout, lock: &lock };
-    let (mut pushed, mut warnings, mut proposed) = (None, warnings(prepared, &branch)?, None);
+    let mut pushed = None;
+    let mut warnings = warnings(prepared, &branch)?;
+    let mut proposed = None;
     let mut sentence = match work.onto.as_deref().filter(|_| how.moves_target()) {
         Some(onto) => {
             // So that no session at work in the project takes what lands for its own.

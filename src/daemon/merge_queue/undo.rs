@@ -46,7 +46,8 @@ pub fn start(cx: &mut Context, ids: Vec<SessionId>, shell: Arc<Environment>) -> 
 
 /// `others` are the project's other sessions, each with its name and its workspace.
 fn take_back(all: &[Inputs], others: Vec<(String, PathBuf)>, undone: &mut Vec<Undone>) -> Result<()> {
-    let (first, git) = (&all[0], all[0].git()?);
+    let first = &all[0];
+    let git = all[0].git()?;
     let lock = first.lock(&git)?;
     let mut named =
         all.iter().map(|one| Ok((one.session.name.clone(), one.checkout()?))).collect::<Result<Vec<_>>>()?;

@@ -16,7 +16,8 @@ use crate::{
 
 pub(super) fn take_over(cx: &mut Context, session: &SessionRef, shell: &Environment) -> Result<Handled> {
     let id = cx.sessions.find(session)?;
-    let (session, desktop) = (cx.sessions.get(id)?.clone(), panes::desktop(cx));
+    let session = cx.sessions.get(id)?.clone();
+    let desktop = panes::desktop(cx);
     let mut launch = cx.plan_launch(id).map_err(|problem| anyhow!(problem.detail))?;
     ensure!(
         launch.agent.driver.can_be_attended(),

@@ -106,7 +106,8 @@ impl Projects {
         for path in
             project.iter().chain([&worktree]).filter(|path| !path.starts_with(&self.server.paths.checkouts))
         {
-            let (own, folders) = (path.clone(), known.folders.clone());
+            let own = path.clone();
+            let folders = known.folders.clone();
             let (now, news) = spawn_blocking(move || {
                 let now = identity::of(&own);
                 (now, compare(&own, now, &folders))
@@ -154,7 +155,8 @@ impl Projects {
     /// The database comes last, so that after a crash the move is noticed again.
     async fn relocate(&self, moved: &Relocation) -> Result<()> {
         tracing::info!("a project has moved");
-        let (settings, own) = (self.server.settings.clone(), moved.clone());
+        let settings = self.server.settings.clone();
+        let own = moved.clone();
         spawn_blocking(move || relocate_files(&own, &settings)).await??;
         let own = moved.clone();
         if let Err(error) = self.memory.change(move |memory| memory.relocate(&own)).await {
@@ -191,7 +193,8 @@ fn change_sessions(cx: &mut Context, edit: impl Fn(&mut Session)) {
 
 fn relocate_files(moved: &Relocation, settings: &Settings) -> Result<()> {
     let paths = &settings.paths;
-    let (mut add, mut remove) = (Vec::new(), Vec::new());
+    let mut add = Vec::new();
+    let mut remove = Vec::new();
     for rule in RuleFile::load(paths)?.rules {
         let Scope::Project(folder) = &rule.scope else { continue };
         if folder.starts_with(&moved.from) {

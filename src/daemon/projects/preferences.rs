@@ -22,7 +22,8 @@ pub async fn admit(
 ) -> Result<Route> {
     let ServerContext { paths, reader, .. } = server;
     let Some(preference) = preference else {
-        let (place, config) = (settings::find_place(&cwd).await?, server.settings.load().await?);
+        let place = settings::find_place(&cwd).await?;
+        let config = server.settings.load().await?;
         let agents =
             opening::agent_statuses(place.clone(), config, Arc::new(shell), None, paths, reader).await?;
         return Ok(Route::Reply(Reply::Project(

@@ -50,8 +50,8 @@ impl Queue {
         self.failed_parents.extend(
             unmet().filter(|parent| parent.state.has_ended()).map(|parent| (parent.id, how_it_ended(parent))),
         );
-        let (id, mut dependants) =
-            (task.id, Vec::from_iter(replaced.iter().flat_map(|old| self.dependants_of(*old))));
+        let id = task.id;
+        let mut dependants = Vec::from_iter(replaced.iter().flat_map(|old| self.dependants_of(*old)));
         dependants.sort_unstable();
         dependants.dedup();
         let turn_to_it = |successor: TaskId| {
@@ -88,7 +88,8 @@ impl Queue {
 
     /// Steering that a turn has missed is a part of its task: it is checked too, and the chain waits for it.
     pub fn take_over_from(&mut self, steering: TaskId, running: TaskId, journal: &mut Journal) -> Result<()> {
-        let (mut task, own) = (self.queued(steering, "checked")?, &self.open[&running]);
+        let mut task = self.queued(steering, "checked")?;
+        let own = &self.open[&running];
         (task.options.check, task.options.check_rounds) =
             (own.options.check.clone(), own.options.check_rounds);
         let ahead =
@@ -120,7 +121,8 @@ impl Queue {
     /// Describes the cycle through `start`, if any. It searches dependants, so a task at the end of the queue costs
     /// nothing.
     fn cycle_through(&self, start: TaskId) -> Option<String> {
-        let (mut waits_on, mut pending) = (HashMap::new(), VecDeque::from([start]));
+        let mut waits_on = HashMap::new();
+        let mut pending = VecDeque::from([start]);
         while !waits_on.contains_key(&start) {
             let task = &self.open[&pending.pop_front()?];
             let behind = self.lanes[&task.session].range((Excluded(task.rank()), Unbounded)).next();

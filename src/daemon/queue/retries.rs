@@ -42,8 +42,8 @@ pub fn decide(task: &Task, outcome: Outcome, ending: &Ending, settings: &TaskSet
         (Outcome::Failed(problem), _) => problem,
         (outcome, _) => return Next::End(outcome, None),
     };
-    let (retries, can_pause) =
-        (task.options.retries.unwrap_or(settings.retries), progress.pauses < limits::ATTEMPTS);
+    let retries = task.options.retries.unwrap_or(settings.retries);
+    let can_pause = progress.pauses < limits::ATTEMPTS;
     let reset = ending.limit_resets_at.filter(|at| *at > ending.now && problem.reason == Reason::RateLimit);
     let (step, until) = match reset.and_then(|at| at.checked_add(AFTER_RESET).ok()) {
         // The task's budgets are checked before it starts again.
@@ -87,10 +87,8 @@ pub fn decide(task: &Task, outcome: Outcome, ending: &Ending, settings: &TaskSet
 }
 
 fn check_report(task: &Task, result: &ToolResult) -> String {
-    let (command, output) = (
-        task.options.check.as_deref().unwrap_or_default(),
-        text::quoted(&text::settled_output(&result.output)),
-    );
+    let command = task.options.check.as_deref().unwrap_or_default();
+    let output = text::quoted(&text::settled_output(&result.output));
     let code = result.exit_code.map(|code| format!(" with exit code {code}")).unwrap_or_default();
     format!(
         "The task's check has failed{code}. Mend the cause, without weakening the check; it runs again when you have finished.\n\
@@ -99,7 +97,8 @@ fn check_report(task: &Task, result: &ToolResult) -> String {
 }
 
 fn after_failed_check(mut task: Box<Task>, result: &ToolResult, settings: &TaskSettings) -> Next {
-    let (report, failures) = (check_report(&task, result), task.progress.checks_failed);
+    let report = check_report(&task, result);
+    let failures = task.progress.checks_failed;
     if failures <= task.options.check_rounds.unwrap_or(settings.check_rounds) {
         task.progress.follow_up = Some(report);
         return Next::Again(task);

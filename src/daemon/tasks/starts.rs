@@ -70,7 +70,8 @@ fn begin(cx: &mut Context, task: &Task) -> Result<()> {
         false => cx.plan_launch(id).map(|launch| cx.runs.launch(launch, &mut cx.journal)),
     };
     let (by, prompt) = prompts::next(task, cx.sessions.get(id)?, &cx.settings.config.resume_prompt);
-    let (turn, now) = (cx.runs.open_turn(id, Some(task.id), &mut cx.journal), Timestamp::now());
+    let turn = cx.runs.open_turn(id, Some(task.id), &mut cx.journal);
+    let now = Timestamp::now();
     cx.queue.start(task.id, now, &mut cx.journal);
     cx.change_session(id, |session| (session.state, session.active_at) = (SessionState::Running, now));
     tracing::info!(task = %task.id, session = %id, "task started");
@@ -91,7 +92,8 @@ fn begin(cx: &mut Context, task: &Task) -> Result<()> {
 }
 
 fn deliver(cx: &mut Context, task: &Task, mut prompt: Prompt, asked: &Event) -> Result<()> {
-    let (session, settings) = (cx.sessions.get(task.session)?, cx.settings.config.tasks);
+    let session = cx.sessions.get(task.session)?;
+    let settings = cx.settings.config.tasks;
     let run = cx.runs.get_mut(task.session).context("its agent was not launched")?;
     let worked = Duration::from_millis(task.progress.worked_ms);
     run.stats.time_left = time_limit(task, &settings).map(|limit| limit.saturating_sub(worked));

@@ -266,7 +266,9 @@ impl<'a> Advance<'a> {
     }
 
     fn forward(&self) -> Result<()> {
-        let (git, changes, staged) = (&self.git, self.changes()?, self.staging.join("new"));
+        let git = &self.git;
+        let changes = self.changes()?;
+        let staged = self.staging.join("new");
         remove_tree(&self.staging).ok();
         for folder in [&staged, &self.staging.join("old")] {
             fs::create_dir_all(folder).context("preparing the files")?;
@@ -338,7 +340,8 @@ impl<'a> Advance<'a> {
 
     /// Takes the moves back. A file that the user has written since stays.
     fn back(&self) -> Result<()> {
-        let (project, moves) = (self.open()?, self.moves());
+        let project = self.open()?;
+        let moves = self.moves();
         for Move { path, new } in moves.iter().filter(|one| one.new.is_some()) {
             if identity(&self.project.join(path)) == *new {
                 project.remove_file(path).or_else(|_| project.remove_dir(path))?;

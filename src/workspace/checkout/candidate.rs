@@ -58,11 +58,12 @@ impl Builder<'_> {
 
     /// `tip` is the target's, or the result of the candidate that is to land before this one.
     pub fn build(&self, tip: &str) -> Result<Built> {
-        let (git, how, QueuedWork { commit: work, onto, .. }) =
-            (self.git(), self.entry.options.how, self.work);
+        let git = self.git();
+        let how = self.entry.options.how;
+        let QueuedWork { commit: work, onto, .. } = self.work;
         ensure!(git.commit(work).is_some(), "git has pruned the work from the project; land it again");
-        let (ours, onto) =
-            (merge::settled(git, self.checkout, tip)?, onto.as_deref().unwrap_or("the project"));
+        let ours = merge::settled(git, self.checkout, tip)?;
+        let onto = onto.as_deref().unwrap_or("the project");
         if !how.moves_target() {
             let base = git.text(&["merge-base", tip, work]).unwrap_or_else(|_| tip.to_owned());
             return Ok(Built::Candidate(Candidate {

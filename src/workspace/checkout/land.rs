@@ -54,7 +54,9 @@ impl Lander<'_> {
 
     /// Gives the project the work as the checkout's branch.
     pub fn make_branch(&self, work: &QueuedWork) -> Result<()> {
-        let (git, branch, commit) = (self.git, &self.checkout.isolation.branch, &work.commit);
+        let git = self.git;
+        let branch = &self.checkout.isolation.branch;
+        let commit = &work.commit;
         // A fetch moves a branch only forward, and never the one that is checked out.
         let refspec = format!("{commit}:refs/heads/{branch}");
         let moved = git.text(&["fetch", "--no-write-fetch-head", "--no-recurse-submodules", ".", &refspec]);

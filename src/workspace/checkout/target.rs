@@ -73,8 +73,8 @@ pub(super) fn find(git: &Git, project: &Path, branch: &str) -> Result<CheckedOut
     if git::branch_of(git).as_deref() == Some(branch) {
         return check_at_rest(project).map(|()| CheckedOut::InProject);
     }
-    let (name, listed) =
-        (format!("refs/heads/{branch}"), git.text(&["worktree", "list", "--porcelain", "-z"])?);
+    let name = format!("refs/heads/{branch}");
+    let listed = git.text(&["worktree", "list", "--porcelain", "-z"])?;
     for record in listed.split("\0\0") {
         let field = |key: &str| record.split('\0').find_map(|line| line.strip_prefix(key));
         let Some(folder) = field("worktree ").map(Path::new).filter(|folder| folder.is_dir()) else {

@@ -42,7 +42,8 @@ impl Group {
 
     /// None if there are more than `most`.
     fn members(&self, scanner: &Scanner, earlier: &Listing, most: usize) -> Option<Members> {
-        let (mut members, mut folders) = (Members::default(), Vec::new());
+        let mut members = Members::default();
+        let mut folders = Vec::new();
         match self {
             Self::Files(_, names) if names.len() > most => return None,
             Self::Files(folder, names) => members.paths.extend(names.iter().map(|name| folder.join(name))),
@@ -57,8 +58,8 @@ impl Group {
             }
             members.gaps.extend(is_repository.then(|| (folder.join(".git"), Gap::Repository)));
             for (name, entry) in &entries {
-                let (path, is_folder) =
-                    (folder.join(name), entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                let path = folder.join(name);
+                let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
                 match is_folder {
                     _ if is_known_by_name(&scanner.lists, &path, if is_folder { &entries } else { &[] }) => {
                         members.gaps.push((path, Gap::Rebuildable))
@@ -135,7 +136,9 @@ pub fn add(
     let nothing = (Listing::new(), Coverage::default());
     let (earlier, before) = earlier.unwrap_or((&nothing.0, &nothing.1));
     groups.sort_by_cached_key(|group| (listing::depth(group.path()), group.path().to_owned()));
-    let (mut room, mut misses, mut large) = (limits::IGNORED_FILES, 0, Vec::new());
+    let mut room = limits::IGNORED_FILES;
+    let mut misses = 0;
+    let mut large = Vec::new();
     let mut try_to_take = |group: &Group, most: usize, listing: &mut Listing, coverage: &mut Coverage| {
         let members = group.members(scanner, earlier, most.min(room))?;
         room -= members.paths.len();

@@ -208,7 +208,8 @@ pub fn of_paths(workspace: &Path, paths: impl IntoIterator<Item = (PathBuf, u8)>
             wanted.entry(folder.to_owned()).or_insert(if depth(folder) >= ignored { ignored } else { 0 });
         }
     }
-    let (mut listing, now) = (Listing::from([Default::default()]), Timestamp::now());
+    let mut listing = Listing::from([Default::default()]);
+    let now = Timestamp::now();
     for (path, ignored) in wanted {
         // Nothing lies below a link.
         if let Some(entries) = path.parent().and_then(|folder| listing.get_mut(folder.as_os_str()))

@@ -209,7 +209,8 @@ impl Store {
 
     fn lay_out(&self) -> Result<()> {
         self.objects.lay_out().with_context(|| format!("making {}", self.folder.display()))?;
-        let (mark, path) = (self.folder.join(MARK), self.workspace().as_os_str().as_encoded_bytes());
+        let mark = self.folder.join(MARK);
+        let path = self.workspace().as_os_str().as_encoded_bytes();
         if !fs::read(&mark).is_ok_and(|found| found == path) {
             fs::write(mark, path)?;
         }
@@ -265,7 +266,9 @@ impl Store {
             self.lay_out()?;
         }
         self.heal(state)?;
-        let (began, at, latest) = (Instant::now(), Timestamp::now(), state.latest.get_or_insert_default());
+        let began = Instant::now();
+        let at = Timestamp::now();
+        let latest = state.latest.get_or_insert_default();
         let earlier = state.snapshot.as_ref().map(|(snapshot, ..)| snapshot).filter(|_| !learns);
         // A placeholder can come or go while the files are listed.
         let mut placeholders = (self.placeholders)();
@@ -341,7 +344,8 @@ impl Store {
     ) -> Result<(Checkpoint, Listing)> {
         ensure!(self.workspace().is_dir(), "{} is gone", self.workspace().display());
         self.heal(state)?;
-        let (mut imported, listing) = (Imported::default(), listing::of_paths(self.workspace(), paths));
+        let mut imported = Imported::default();
+        let listing = listing::of_paths(self.workspace(), paths);
         let (checkpoint, _) =
             imported.update(listing, self.workspace(), &self.objects, &self.copies, &Progress::default())?;
         state.note(&checkpoint);

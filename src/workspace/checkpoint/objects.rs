@@ -90,7 +90,8 @@ impl Objects {
 
     /// Takes back all that `write` has written if it fails.
     fn writing<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (before, result) = (self.files(), write());
+        let before = self.files();
+        let result = write();
         let mut sound = self.sound();
         for (file, facts) in self.files().into_iter().filter(|(file, _)| !before.contains_key(file)) {
             match result {

@@ -93,7 +93,8 @@ fn plan(store: &Store, changes: &Changes, found: &Checkpoint) -> Result<Steps> {
     let mut steps = Steps::new();
     for (path, change) in changes {
         let Change { before, after, .. } = change;
-        let (now, mut wanted) = (present.remove(path), after.clone());
+        let now = present.remove(path);
+        let mut wanted = after.clone();
         let is_alone = change.between.is_empty();
         let is_uncovered =
             |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.kind == Kind::Uncovered);
