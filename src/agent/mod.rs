@@ -34,9 +34,9 @@ use serde_json::Value;
 use crate::{
     config::{DriverKind, driving::DriverSpec},
     model::{
-        Answer, Block, PromptContext, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome,
-        Problem, Prompt, Question, RateLimit, SavedPrompt, SharedPath, Step, Stream, Subject, Tuning, limits,
-        text,
+        Answer, Block, CallId, Catalog, Checkpoint, Delta, EntryId, EventBody, Image, Outcome, Problem,
+        Prompt, PromptContext, Question, RateLimit, SavedPrompt, SharedPath, Step, Stream, Subject, Tuning,
+        limits, text,
     },
 };
 

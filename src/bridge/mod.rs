@@ -23,8 +23,8 @@ use crate::{
     config::{Config, Paths, expand_home},
     model::{Login, Sentence, limits},
     protocol::{
-        self, Arrival, BridgeCommand, Envelope, Frame, INPUT_IS_SPOILT, Lane, BridgeRequest, Ran, Request, UNASKED,
-        Update, Welcome, tunnel::Tunnels,
+        self, Arrival, BridgeCommand, BridgeRequest, Envelope, Frame, INPUT_IS_SPOILT, Lane, Ran, Request,
+        UNASKED, Update, Welcome, tunnel::Tunnels,
     },
 };
 

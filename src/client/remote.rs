@@ -16,7 +16,7 @@ use super::{
 use crate::{
     config::hosts::Host,
     model::{Login, limits},
-    protocol::{self, BridgeCommand, ImageFile, BridgeRequest, Ran, Welcome},
+    protocol::{self, BridgeCommand, BridgeRequest, ImageFile, Ran, Welcome},
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -65,8 +65,10 @@ pub async fn run_on(host: &Host, words: Vec<String>) -> Result<Ran> {
 
 async fn greet(host: &Host, bridge_command: BridgeCommand, sharing: Sharing) -> Result<(Transport, Welcome)> {
     let mut transport = Transport::start(host, sharing, &bridge_command).await?;
-    transport
-        .send(&protocol::encode(&BridgeRequest { bridge_command, folders: folders(host, &Login::current()) })?);
+    transport.send(&protocol::encode(&BridgeRequest {
+        bridge_command,
+        folders: folders(host, &Login::current()),
+    })?);
     match serde_json::from_slice(&transport.receive().await?).context("the bridge's answer is unreadable")? {
         Welcome::Refused(reason) => bail!(Disconnected::Refused(format!("on {}, {reason}", host.name))),
         welcome => Ok((transport, welcome)),

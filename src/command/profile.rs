@@ -9,7 +9,7 @@ use super::Surroundings;
 use crate::{
     model::SandboxLevel,
     protocol::{
-        Application, ProfileProbe, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, ResourceKind,
+        Application, Part, ProfileChange, ProfileLook, ProfileOp, ProfileProbe, ProfileRequest, ResourceKind,
     },
 };
 

@@ -7,7 +7,7 @@ use clap::{Subcommand, ValueEnum};
 
 use super::{Surroundings, Waiting, history, prose, unless_default};
 use crate::{
-    model::{ApprovalMode, NetworkMode, AfterSummary, SessionRef, SharedPath},
+    model::{AfterSummary, ApprovalMode, NetworkMode, SessionRef, SharedPath},
     protocol::{Listing, PaneOp, Request, SessionOp},
 };
 

@@ -123,7 +123,9 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     reserve::keep(&paths);
     merge_queue::recover(&paths);
     // After a crash of the machine, sandboxes have left their placeholders in workspaces.
-    for journal in paths.placeholders().read_dir().into_iter().flatten().flatten() { sandbox::sweep(&journal.path()); }
+    for journal in paths.placeholders().read_dir().into_iter().flatten().flatten() {
+        sandbox::sweep(&journal.path());
+    }
     let result =
         serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
     if !matches!(result, Ok(Ending::MakeWay | Ending::Replace)) {
@@ -264,7 +266,9 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     };
     let mut supervisor =
         Supervisor::new(Context::new(stored, areas, server.clone(), journal, memory.clone()));
-    if let Some(done) = repaired { supervisor.repaired(done); }
+    if let Some(done) = repaired {
+        supervisor.repaired(done);
+    }
     let (adopted, all_adopted) = watch::channel(false);
     supervisor.adopt(&mut hosts, &all_adopted)?;
     // End the hosts that were not adopted before any task starts, so that no conversation has two writers.

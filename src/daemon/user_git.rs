@@ -1,6 +1,9 @@
 //! Finds the user's git, and sets it up for work in their projects.
 
-use std::{path::{Path, PathBuf}, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -9,7 +12,10 @@ use crate::{
     model::Environment,
     policy::RunGit,
     profile, sandbox,
-    workspace::{checkout::{Message, Recorder}, git::{Git, succeed}},
+    workspace::{
+        checkout::{Message, Recorder},
+        git::{Git, succeed},
+    },
 };
 
 pub fn find_git(shell: &Environment, workspace: &Path) -> Result<PathBuf> {

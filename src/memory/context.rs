@@ -8,13 +8,13 @@ use super::{
     entries::Entries,
     files::Files,
     imports,
-    layers::{Part, InjectedContext, statement},
+    layers::{InjectedContext, Part, statement},
     location::plain,
     recall,
 };
 use crate::{
     config::{Paths, memory::MemorySettings},
-    model::{PromptContext, ContextLayer, Fingerprint},
+    model::{ContextLayer, Fingerprint, PromptContext},
     store::memory::MemoryDb,
 };
 

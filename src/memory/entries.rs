@@ -6,7 +6,15 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::terms;
-use crate::{model::{Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits, text}, policy::secrets, protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision}, store::memory::{DocumentId, IndexData, MemoryDb}};
+use crate::{
+    model::{
+        Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits,
+        text,
+    },
+    policy::secrets,
+    protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
+    store::memory::{DocumentId, IndexData, MemoryDb},
+};
 
 /// Who writes, and from where.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::{
     config::memory::MemorySettings,
     model::{
-        Block, BlockItem, PromptContext, ContextLayer, Entry, EntryId, EntryKind, EntryOrigin, Fingerprint,
+        Block, BlockItem, ContextLayer, Entry, EntryId, EntryKind, EntryOrigin, Fingerprint, PromptContext,
         Statement, limits, text,
     },
     protocol::RecalledEntry,
@@ -69,7 +69,12 @@ impl InjectedContext {
     }
 
     /// Adds a layer to `briefing`, as fresh only if it has changed. Gives a warning for each part that was clipped.
-    pub fn brief(&self, layer: ContextLayer, mut parts: Vec<Part>, briefing: &mut PromptContext) -> Vec<String> {
+    pub fn brief(
+        &self,
+        layer: ContextLayer,
+        mut parts: Vec<Part>,
+        briefing: &mut PromptContext,
+    ) -> Vec<String> {
         let held = self.layers.iter().find(|block| block.layer == layer);
         if parts.is_empty() && held.is_none() {
             return Vec::new();

@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-use crate::{config::{Paths, replace_file}, model::{Fingerprint, limits, text}};
+use crate::{
+    config::{Paths, replace_file},
+    model::{Fingerprint, limits, text},
+};
 
 const USER: &str = "USER.md";
 const SOUL: &str = "SOUL.md";

@@ -74,8 +74,8 @@ pub use landing::{
 pub use layout::{Divider, Layout, Preset, Side};
 pub use loss::{Discards, Loss};
 pub use memory::{
-    Block, BlockItem, PromptContext, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
-    Fingerprint, Link, Statement,
+    Block, BlockItem, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit, Fingerprint, Link,
+    PromptContext, Statement,
 };
 pub use mutex::lock;
 pub use network::{
@@ -100,7 +100,7 @@ pub use sentence::{Sentence, suggestion};
 pub use session::{AttentionOrder, Session, SessionState, Tuning};
 pub use session_name::{SessionRef, check_name, name_from_prompt};
 pub use stage::{ChangeSum, CheckResult, Overlap, Stage, Work};
-pub use task::{Outcome, Priority, Progress, Rank, AfterSummary, Task, TaskOptions, TaskState};
+pub use task::{AfterSummary, Outcome, Priority, Progress, Rank, Task, TaskOptions, TaskState};
 pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamCall, TeamMessage};
 pub use timing::{Timing, Zone};
 pub use usage::{RateLimit, Usage};

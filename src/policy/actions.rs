@@ -12,7 +12,10 @@ use super::{
     shell,
     value::Value,
 };
-use crate::{config::{expand_home, knowledge::ListName, without_dots}, model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits}};
+use crate::{
+    config::{expand_home, knowledge::ListName, without_dots},
+    model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits},
+};
 
 /// A plain HTTP address. It has no user name and no backslash, on which parsers of addresses disagree.
 static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {

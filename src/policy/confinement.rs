@@ -7,7 +7,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{config::{sandbox::SandboxDefaults, without_dots}, model::{Destination, GrantOffer, MountPlan, Need, Visibility}};
+use crate::{
+    config::{sandbox::SandboxDefaults, without_dots},
+    model::{Destination, GrantOffer, MountPlan, Need, Visibility},
+};
 
 /// What a sandbox shows.
 #[derive(Clone, Serialize, Deserialize)]

@@ -64,7 +64,9 @@ impl Classifier {
                 Visibility::Hidden => layout.plan.source(path).filter(|own| own.exists()),
                 Visibility::ReadOnly | Visibility::Writable => Some(path.to_owned()),
             },
-            (None, Some(usual)) => Some(path.to_owned()).filter(|_| usual.visibility(path) != Visibility::Hidden),
+            (None, Some(usual)) => {
+                Some(path.to_owned()).filter(|_| usual.visibility(path) != Visibility::Hidden)
+            }
             (None, None) => None,
         };
         let is_private =

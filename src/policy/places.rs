@@ -7,7 +7,10 @@ use super::{
     finding::{Finding, Target},
     value::{NAME, Value, is_stand_in},
 };
-use crate::{config::{knowledge::ListName, shorten_home, without_dots}, model::{Class, Visibility}};
+use crate::{
+    config::{knowledge::ListName, shorten_home, without_dots},
+    model::{Class, Visibility},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {

@@ -8,7 +8,7 @@ use std::{
 use super::{Classifier, Confinement, disk, needs::MOST_NEEDS};
 use crate::{
     config::expand_home,
-    model::{Action, MountKind, SharedPath, Visibility, ToolResult, ToolStatus},
+    model::{Action, MountKind, SharedPath, ToolResult, ToolStatus, Visibility},
 };
 
 /// What programs say of a path that is not there, and of one that takes no writes.

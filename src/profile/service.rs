@@ -26,7 +26,12 @@ pub struct ProfileService {
 
 impl ProfileService {
     pub fn new(paths: Paths, shell: Environment, cwd: &Path) -> Result<Self> {
-        Ok(Self { config: Config::load(&paths)?, paths, shell: Arc::new(shell), place: Place::find_or_assume(cwd) })
+        Ok(Self {
+            config: Config::load(&paths)?,
+            paths,
+            shell: Arc::new(shell),
+            place: Place::find_or_assume(cwd),
+        })
     }
 
     pub fn place(&self) -> &Place {

@@ -34,13 +34,13 @@ use crate::model::Sentence;
 
 pub use away::{Away, AwayItem, AwayKind, AwayOp};
 pub use bridge::{
-    Arrival, BRIDGE, BridgeCommand, INPUT_IS_SPOILT, BridgeRequest, Ran, Stamp, UNASKED, WATCH, Welcome,
+    Arrival, BRIDGE, BridgeCommand, BridgeRequest, INPUT_IS_SPOILT, Ran, Stamp, UNASKED, WATCH, Welcome,
 };
 pub use broker::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate};
 pub use budget::{BudgetOp, BudgetRef, NamedBudget};
 pub use changes::{
-    ChangeOp, ChangeRequest, Cleaning, Diff, Extent, CleanAction, Hunks, Leftover, LeftoverKind, Leftovers, ToLand,
-    UndoKind, UndoOptions, UndoPlan,
+    ChangeOp, ChangeRequest, CleanAction, Cleaning, Diff, Extent, Hunks, Leftover, LeftoverKind, Leftovers,
+    ToLand, UndoKind, UndoOptions, UndoPlan,
 };
 pub use channel::{ChannelCounts, ChannelOp, ChannelStatus, ChatMember, Health, Stranger, ThreadRecord};
 pub use history::{
@@ -57,8 +57,8 @@ pub use memory::{
 pub use pane::{Arranged, NewPane, PaneOf, PaneOp, TerminalOp};
 pub use policy::{Checked, NewRule, Offered, OwnRules, PolicyOp, Rulebook, ScopeRef, Suggestion};
 pub use profile::{
-    Application, Editable, ProfileProbe, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList,
-    ProfileLook, ProfileOp, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
+    Application, Editable, LaunchRecord, Part, ProfileChange, ProfileDetails, ProfileList, ProfileLook,
+    ProfileOp, ProfileProbe, ProfileRequest, ProfileSummary, ResourceKind, ResourceRow, Tab,
 };
 pub use project::ProjectCommands;
 pub use reply::{

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, Cleaning, CleanAction, HistoryOp, LandRequest,
-    MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient, Reply, ScheduleOp,
-    ScopeRef, SessionOp, Submission, Target, TaskOp, TeamOp, TerminalOp,
+    AwayOp, BudgetOp, BudgetRef, ChangeOp, ChangeRequest, ChannelOp, CleanAction, Cleaning, HistoryOp,
+    LandRequest, MemoryOp, MemoryRequest, NewRule, PaneOf, PaneOp, PolicyOp, ProfileRequest, Recipient,
+    Reply, ScheduleOp, ScopeRef, SessionOp, Submission, Target, TaskOp, TeamOp, TerminalOp,
 };
 use crate::model::{
     Answer, ApprovalId, Environment, Pattern, Preference, Reach, Seq, SessionId, SessionRef, TaskId,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{ApprovalMode, Comment, Environment, NetworkMode, AfterSummary, SharedPath};
+use crate::model::{AfterSummary, ApprovalMode, Comment, Environment, NetworkMode, SharedPath};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

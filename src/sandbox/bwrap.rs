@@ -1,9 +1,18 @@
 //! bubblewrap: whether it works here, and starting it. Only flags of version 0.6.1 are used.
 
-use std::{ffi::OsString, fs::File, io::{self, PipeWriter, Read, Write}, net::Ipv4Addr, os::{
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, PipeWriter, Read, Write},
+    net::Ipv4Addr,
+    os::{
         fd::{AsRawFd, RawFd},
         unix::process::CommandExt,
-    }, path::{Path, PathBuf}, process::{Child, Command, Stdio}, sync::Mutex};
+    },
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::Mutex,
+};
 
 use anyhow::{Context, Result, bail};
 use nix::{
@@ -17,7 +26,7 @@ use super::{
     ENTER, OWN_BINARY_INSIDE, Spec, Start, Streams,
     network::{Namespace, seccomp},
 };
-use crate::model::{Environment, text, lock};
+use crate::model::{Environment, lock, text};
 
 /// The flags of every sandbox. Its network namespace is joined before bwrap starts. Root would keep its
 /// capabilities unless they were dropped.

@@ -1,6 +1,12 @@
 //! Who descends from whom, as `/proc` tells it, and a reaper's own short-lived children.
 
-use std::{collections::HashMap, os::{fd::AsFd, unix::process::CommandExt}, process::{Child, Command}, sync::{Mutex, MutexGuard}, time::{Duration, Instant}};
+use std::{
+    collections::HashMap,
+    os::{fd::AsFd, unix::process::CommandExt},
+    process::{Child, Command},
+    sync::{Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
 
 use nix::{
     poll::{PollFd, PollFlags, poll},

@@ -1,6 +1,9 @@
 //! The daemon's end of its connection to one session host. Dropping it ends nothing.
 
-use std::{collections::HashMap, sync::{Arc, Mutex, MutexGuard}};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::{sys::wait::waitpid, unistd::Pid};
@@ -18,7 +21,12 @@ use super::{
     },
     spawn,
 };
-use crate::{config::Paths, model::{ProgramStatus, Screen, lock}, protocol::{Line, LineReader, encode}, sandbox::{self, control::Message}};
+use crate::{
+    config::Paths,
+    model::{ProgramStatus, Screen, lock},
+    protocol::{Line, LineReader, encode},
+    sandbox::{self, control::Message},
+};
 
 const GONE: &str = "its session host has gone";
 /// Pieces of a side command's output that wait to be shown. More are dropped.

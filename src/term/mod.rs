@@ -9,7 +9,16 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::{fs::File, io::{self, Read, Write}, os::fd::{AsFd, AsRawFd, OwnedFd}, sync::{Arc, Mutex, MutexGuard, atomic::{AtomicU64, Ordering::Relaxed}}, time::{Duration, Instant}};
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    os::fd::{AsFd, AsRawFd, OwnedFd},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use nix::{

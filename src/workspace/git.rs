@@ -226,13 +226,18 @@ impl Git {
 
     /// Runs git with these lines as its input, and gives what it prints.
     pub fn given(&self, args: &[&str], lines: impl IntoIterator<Item: Display>) -> Result<String> {
-        let said =
-            self.run_with_input(args, |input| Ok(lines.into_iter().try_for_each(|line| writeln!(input, "{line}"))?))?;
+        let said = self.run_with_input(args, |input| {
+            Ok(lines.into_iter().try_for_each(|line| writeln!(input, "{line}"))?)
+        })?;
         Ok(String::from_utf8_lossy(&said).trim_end().to_owned())
     }
 
     /// Runs git with the input that `write` gives, and reads its output meanwhile.
-    pub fn run_with_input(&self, args: &[&str], write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<Vec<u8>> {
+    pub fn run_with_input(
+        &self,
+        args: &[&str],
+        write: impl FnOnce(&mut dyn Write) -> Result<()>,
+    ) -> Result<Vec<u8>> {
         let mut command = self.command(args);
         let mut child = command
             .stdin(Stdio::piped())

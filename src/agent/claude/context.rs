@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::control::respond;
 use crate::{
     agent::{AskId, Output, Report, hooks},
-    model::{Block, PromptContext, ContextLayer},
+    model::{Block, ContextLayer, PromptContext},
 };
 
 /// Of a longer answer, the model gets only the start. So the context is shared out among callbacks, which

@@ -31,7 +31,7 @@ use super::{
     rpc::{Incoming, Peer},
 };
 use crate::model::{
-    Answer, PromptContext, Catalog, EventBody, Offer, Outcome, Problem, Prompt, Reason, Stream, Usage,
+    Answer, Catalog, EventBody, Offer, Outcome, Problem, Prompt, PromptContext, Reason, Stream, Usage,
 };
 
 /// Codex's own interface has these; over app-server, the driver carries them out.

@@ -50,7 +50,8 @@ pub fn focus_session(cx: &mut Context, session: SessionId) -> bool {
     let is_shown = cx.view == View::PANES;
     let panes = &mut cx.host_mut().panes;
     let Some(window) = panes.desktop.current().filter(|_| is_shown) else { return false };
-    let is_own = |pane: &PaneId| panes.content(*pane).is_some_and(|content| content.is_conversation_of(session));
+    let is_own =
+        |pane: &PaneId| panes.content(*pane).is_some_and(|content| content.is_conversation_of(session));
     let Some(own) = [window.focus].into_iter().chain(window.layout.panes()).find(is_own) else {
         return false;
     };

@@ -33,7 +33,10 @@ pub fn show(
 ) {
     let is_proposal = matches!(request, Request::Changes(_) | Request::Clean(_));
     match (request, reply) {
-        (Request::Session(_, SessionOp::SumUp(AfterSummary::HeldRollover, _)), Reply::Submitted(submitted)) => {
+        (
+            Request::Session(_, SessionOp::SumUp(AfterSummary::HeldRollover, _)),
+            Reply::Submitted(submitted),
+        ) => {
             cx.say(format!(
                 "Asking {} for a summary, which opens here.",
                 cx.hosts[host].qualify(&submitted.name)

@@ -1,7 +1,7 @@
 //! Takes over the terminal, and gives it back however the cockpit ends.
 
-mod capabilities;
 mod backend;
+mod capabilities;
 mod decoder;
 mod keyboard;
 mod tmux;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Cockpit, memory::asked, message, scene, screens::without_times, start};
 use crate::{
-    model::{Seq, AfterSummary, SessionId, TaskId, TurnId},
+    model::{AfterSummary, Seq, SessionId, TaskId, TurnId},
     protocol::{MemoryOp, Reply, Request, SessionOp, Submitted, TurnRef, Update},
 };
 

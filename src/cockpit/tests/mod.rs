@@ -161,9 +161,9 @@ impl Cockpit {
                 Effect::Copy(text) => self.copied.push(text),
                 Effect::Alert(text) => self.alerts.push(text),
                 Effect::Title(text) => self.title = text,
-                Effect::RunInTerminal(ExternalCommand::Command(words) | ExternalCommand::Editor { words, .. }) => {
-                    self.yielded.push(words)
-                }
+                Effect::RunInTerminal(
+                    ExternalCommand::Command(words) | ExternalCommand::Editor { words, .. },
+                ) => self.yielded.push(words),
                 Effect::LoadTheme(name) => self.feed(Input::Theme(name, Ok(plain_painter().theme.into()))),
                 Effect::Highlight(_)
                 | Effect::LoadHosts

@@ -8,7 +8,7 @@ use super::{facts, lines, paragraphs, table, titled};
 use crate::{
     config::shorten_home,
     model::{ChangeSum, ChangedFile, Comment, Comments, FileStatus, UndoAction, Viewed, limits, text},
-    protocol::{Diff, CleanAction, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
+    protocol::{CleanAction, Diff, LandingPlan, Leftover, Leftovers, ProjectCommands, ToLand, UndoPlan},
 };
 
 pub const RUNS_OUTSIDE: &str = "later runs outside the sandbox";
@@ -151,8 +151,10 @@ pub fn leftovers(Leftovers { items, done }: &Leftovers, home: Option<&Path>) -> 
         ),
     };
     let verb = if *done { "went" } else { "go" };
-    let results =
-        items.iter().filter(|item| !item.ignored.is_empty() && item.action == CleanAction::Remove).map(|item| {
+    let results = items
+        .iter()
+        .filter(|item| !item.ignored.is_empty() && item.action == CleanAction::Remove)
+        .map(|item| {
             format!(
                 "These ignored files {verb} with {}: {}\n",
                 text::one_line(&item.name, 80),

@@ -8,7 +8,14 @@ use std::{
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::{config::{Paths, knowledge::Knowledge, remove_tree}, daemon::{checkpoints::TrackedWorkspace, user_git::project_git}, model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text}, profile, protocol::{Cleaning, CleanAction, Leftover, LeftoverKind, Leftovers}, workspace::{self, checkout::Isolated, checkpoint}};
+use crate::{
+    config::{Paths, knowledge::Knowledge, remove_tree},
+    daemon::{checkpoints::TrackedWorkspace, user_git::project_git},
+    model::{Sentence, Session, SessionId, TurnCheckpoints, TurnId, limits, text},
+    profile,
+    protocol::{CleanAction, Cleaning, Leftover, LeftoverKind, Leftovers},
+    workspace::{self, checkout::Isolated, checkpoint},
+};
 
 /// A turn keeps its checkpoints while it is among its session's latest turns with changes, or is recent.
 const KEPT_TURNS: usize = 20;
@@ -107,8 +114,11 @@ impl Sweep {
             };
         let name = checkout.isolation.branch.clone();
         let path = checkout.path.clone();
-        let ignored =
-            if action == CleanAction::Remove { self.results(checkout).unwrap_or_default() } else { Vec::new() };
+        let ignored = if action == CleanAction::Remove {
+            self.results(checkout).unwrap_or_default()
+        } else {
+            Vec::new()
+        };
         self.carry_out(
             Leftover {
                 kind: LeftoverKind::Checkout,
@@ -179,9 +189,12 @@ impl Sweep {
 
     fn carry_out(&self, mut item: Leftover, folder: &Path, work: impl FnOnce() -> Result<()>) -> Leftover {
         item.bytes = workspace::size(folder);
-        if self.request.is_real && (item.action != CleanAction::Keep || item.kind == LeftoverKind::Checkpoints) {
+        if self.request.is_real
+            && (item.action != CleanAction::Keep || item.kind == LeftoverKind::Checkpoints)
+        {
             if let Err(error) = work() {
-                (item.action, item.reason) = (CleanAction::Keep, format!("it could not be cleaned: {error:#}"));
+                (item.action, item.reason) =
+                    (CleanAction::Keep, format!("it could not be cleaned: {error:#}"));
             }
             item.freed = item.bytes.saturating_sub(workspace::size(folder));
         }

@@ -8,14 +8,27 @@ use super::{
     files::SessionFiles,
     viewed::{Texts, ViewedFiles},
 };
-use crate::{config::{Paths, knowledge::Knowledge}, daemon::{checkpoints::{TrackedWorkspace, runs_outside}, user_git::{project_git, recorder}}, model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text}, protocol::{Diff, Extent, Hunks, Page, ToLand}, workspace::{
+use crate::{
+    config::{Paths, knowledge::Knowledge},
+    daemon::{
+        checkpoints::{TrackedWorkspace, runs_outside},
+        user_git::{project_git, recorder},
+    },
+    model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text},
+    protocol::{Diff, Extent, Hunks, Page, ToLand},
+    workspace::{
         checkout::{Isolated, Preview},
         checkpoint,
         checkpoint::Changes,
-    }};
+    },
+};
 
 /// The net changes of these turns. Other people's changes are left out, unless they are to the same files.
-pub(super) fn standing(tracked: &TrackedWorkspace, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {
+pub(super) fn standing(
+    tracked: &TrackedWorkspace,
+    turns: &[&TurnCheckpoints],
+    extent: Extent,
+) -> Result<Changes> {
     let mut pairs = Vec::new();
     for turn in turns {
         pairs.extend(turn.steps.iter().map(|step| (turn.began_at, (&step.before, &step.after))));

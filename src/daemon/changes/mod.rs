@@ -23,7 +23,7 @@ use super::{
 use crate::{
     config::reserve,
     model::{Actor, Environment, EventBody, Sentence, Session, SessionId, TurnCheckpoints},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, CleanAction, Hunks, Reply, Topic, Update},
+    protocol::{ChangeOp, ChangeRequest, CleanAction, Cleaning, Diff, Extent, Hunks, Reply, Topic, Update},
     store::{Db, Write},
 };
 
@@ -67,7 +67,8 @@ fn salvage(cx: &mut Context, mut checkpoints: TurnCheckpoints) {
     };
     let work = move || {
         let tracked = TrackedWorkspace::open(&paths, &checkpoints.workspace, &Environment::current())?;
-        tracked.salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
+        tracked
+            .salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
             .into_iter()
             .for_each(|step| checkpoints.add(step));
         anyhow::Ok(TurnCheckpoints { seen_at: Timestamp::now(), ..checkpoints })
@@ -126,7 +127,9 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         ChangeOp::Unview { path } => review::unview(files, path),
         ChangeOp::Comment { path, place, text } => review::comment(files, path, place, text),
         ChangeOp::Undo { undo_kind, extent, options, is_real } => {
-            if options.conversation { cx.runs.ensure_supervised(&files.session)?; }
+            if options.conversation {
+                cx.runs.ensure_supervised(&files.session)?;
+            }
             let memory = cx.memory.clone();
             let config = cx.settings.config.clone();
             let agent_shell = cx.sessions.shell(id).unwrap_or_else(|| Arc::new(files.shell.clone()));

@@ -6,12 +6,27 @@ use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{diff, files::SessionFiles, rewind};
-use crate::{config::Config, daemon::{checkpoints::{TrackedWorkspace, attribution::Call}, memory::MemoryService, user_git::project_git}, model::{Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead, TurnCheckpoints, UndoAction, UndoRecord, limits, text, Entry, TaskId}, policy::Footprint, profile::Profile, protocol::{Extent, UndoKind, UndoOptions, UndoPlan}, workspace::{
+use crate::{
+    config::Config,
+    daemon::{
+        checkpoints::{TrackedWorkspace, attribution::Call},
+        memory::MemoryService,
+        user_git::project_git,
+    },
+    model::{
+        Amendment, ChangedFile, Entry, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, TaskId,
+        ThreadHead, TurnCheckpoints, UndoAction, UndoRecord, limits, text,
+    },
+    policy::Footprint,
+    profile::Profile,
+    protocol::{Extent, UndoKind, UndoOptions, UndoPlan},
+    workspace::{
         checkpoint::{self, Changes},
         git,
         hunks::Hunk,
         refs::{self, RestorePlan},
-    }};
+    },
+};
 
 /// The most files that are named to the agent.
 const NAMED: usize = 20;
@@ -169,7 +184,8 @@ fn plan_redo(
     let mut changes = changes_of(tracked, &steps, true)?;
     if !reverts.is_empty() {
         let own = steps.iter().map(|step| (&step.before, &step.after));
-        let mut all = tracked.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
+        let mut all =
+            tracked.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
         all.retain(|path, _| changes.contains_key(path));
         changes = all;
     }
@@ -246,7 +262,8 @@ pub fn run(
     memory: &MemoryService,
     Request { mut undo_kind, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<UndoOutcome> {
-    let mut turn_checkpoints = Vec::from_iter(choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned());
+    let mut turn_checkpoints =
+        Vec::from_iter(choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned());
     let tracked = subject.tracked()?;
     close_turns(&tracked, &mut turn_checkpoints)?;
     let last = turn_checkpoints.last().context("no turn was chosen")?;
@@ -408,7 +425,11 @@ fn plan_refs<'a>(
     match RestorePlan::plan(&git, &tracked.workspace, &tracked.store.history, &plan.refs, spared) {
         Ok(planned) => Ok((Some(planned), left)),
         Err(error) => {
-            left.push(NamedUndo { name: "git".into(), action: UndoAction::Uncovered, detail: format!("{error:#}") });
+            left.push(NamedUndo {
+                name: "git".into(),
+                action: UndoAction::Uncovered,
+                detail: format!("{error:#}"),
+            });
             Ok((None, left))
         }
     }
@@ -424,7 +445,11 @@ fn memory_row(entry: &Entry, is_redo: bool) -> NamedUndo {
 
 fn conversation_row(label: &str, is_redo: bool) -> NamedUndo {
     let before = if is_redo { "the undo" } else { label };
-    NamedUndo { name: "conversation".to_owned(), action: UndoAction::Restore, detail: format!("as it was before {before}") }
+    NamedUndo {
+        name: "conversation".to_owned(),
+        action: UndoAction::Restore,
+        detail: format!("as it was before {before}"),
+    }
 }
 
 fn has_action(undo_plan: &UndoPlan, wanted: UndoAction) -> bool {
@@ -434,9 +459,14 @@ fn has_action(undo_plan: &UndoPlan, wanted: UndoAction) -> bool {
 /// Tells the user how to take back what this undo leaves. `is_recorded` says whether the turn now counts as undone.
 fn add_hints(undo_plan: &mut UndoPlan, task: Option<TaskId>, is_recorded: bool) {
     let task = task.filter(|_| undo_plan.done).map(|task| format!(" --task {task}")).unwrap_or_default();
-    if has_action(undo_plan, UndoAction::Conflict) && !task.is_empty() && undo_plan.undo_kind == UndoKind::Undo {
+    if has_action(undo_plan, UndoAction::Conflict)
+        && !task.is_empty()
+        && undo_plan.undo_kind == UndoKind::Undo
+    {
         undo_plan.warnings.push(match is_recorded {
-            true => format!("The next undo goes one turn further back. To try the conflicts again, add{task}."),
+            true => {
+                format!("The next undo goes one turn further back. To try the conflicts again, add{task}.")
+            }
             false => "To go further back all the same, name an earlier task with --task.".to_owned(),
         });
     }

@@ -16,7 +16,22 @@ use super::{
     commands::{self, ChatCommand},
     message_text, reach,
 };
-use crate::{config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home}, daemon::{context::ServerContext, settings::{opening, opening::ResolvedSession}}, gateway::Adapter, model::{Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId, chat::{Inbound, InboundKind}, limits, lock}, profile::Profile, protocol::{NewSession, Reply, ThreadRecord}, workspace::Place};
+use crate::{
+    config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
+    daemon::{
+        context::ServerContext,
+        settings::{opening, opening::ResolvedSession},
+    },
+    gateway::Adapter,
+    model::{
+        Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId,
+        chat::{Inbound, InboundKind},
+        limits, lock,
+    },
+    profile::Profile,
+    protocol::{NewSession, Reply, ThreadRecord},
+    workspace::Place,
+};
 
 /// Bounds the memory, since each thread may hold the files of one message.
 const THREADS_AT_ONCE: usize = 8;

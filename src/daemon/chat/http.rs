@@ -29,12 +29,24 @@ use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
 use super::{ChannelState, Status, dispatcher, message_text, pause_after, reach, receiver::RateWindow};
-use crate::{protocol::ports::OwnPort, model::lock};
-use crate::{config::channels::{BEARER, ChannelSettings, Service}, daemon::{approvals, context::{Context, Handled, ServerContext}, journal::Journal, replies::{Feed, Responder, Subscription}}, gateway::Fault, model::{
+use crate::{
+    config::channels::{BEARER, ChannelSettings, Service},
+    daemon::{
+        approvals,
+        context::{Context, Handled, ServerContext},
+        journal::Journal,
+        replies::{Feed, Responder, Subscription},
+    },
+    gateway::Fault,
+    model::{
         Answer, Approval, ApprovalId, Decider, Event, Seq, Session, SessionId, SessionRef,
         chat::{Channel, ChatThread, Inbound, InboundKind, Via},
         limits,
-    }, protocol::{Reply, Topic, Update}, store::Db};
+    },
+    protocol::{Reply, Topic, Update},
+    store::Db,
+};
+use crate::{model::lock, protocol::ports::OwnPort};
 
 /// Room for the longest message, with every character escaped.
 const BODY: usize = 16 * limits::CHAT_MESSAGE;

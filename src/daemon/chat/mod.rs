@@ -31,11 +31,21 @@ use tokio::{
 
 pub use self::{cards::Cards, requests::admit};
 use super::{context::ServerContext, journal::Announcer};
-use crate::{config::{
+use crate::{
+    config::{
         Config,
         channels::{ChannelSettings, Service},
         web::Proxies,
-    }, gateway, gateway::{Adapter, Fault}, model::{ApprovalId, chat::{Channel, ChatThread}, text, lock}, protocol::{ChannelCounts, Health, Stranger, Update}};
+    },
+    gateway,
+    gateway::{Adapter, Fault},
+    model::{
+        ApprovalId,
+        chat::{Channel, ChatThread},
+        lock, text,
+    },
+    protocol::{ChannelCounts, Health, Stranger, Update},
+};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

@@ -10,7 +10,16 @@ use async_trait::async_trait;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{ChannelState, Status, commands::ChatCommand, message_text};
-use crate::{daemon::context::ServerContext, gateway::Inbox, model::{chat::{ChatThread, Inbound, InboundKind, OutboundMessage, label}, limits, lock}, protocol::Stranger, store::{ChatWrite, Write}};
+use crate::{
+    daemon::context::ServerContext,
+    gateway::Inbox,
+    model::{
+        chat::{ChatThread, Inbound, InboundKind, OutboundMessage, label},
+        limits, lock,
+    },
+    protocol::Stranger,
+    store::{ChatWrite, Write},
+};
 
 const STRANGERS: usize = 20;
 /// The most replies in an hour to all strangers together.

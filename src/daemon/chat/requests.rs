@@ -6,10 +6,19 @@ use anyhow::{Context as _, Result, bail, ensure};
 use tokio::task::spawn_blocking;
 
 use super::{Channels, Status, actions, reach};
-use crate::{config::{
+use crate::{
+    config::{
         Config,
         channels::{self, Rights},
-    }, daemon::context::{Route, ServerContext}, model::{Sentence, SessionRef, chat::{Channel, ChatThread, label}, lock}, protocol::{ChannelOp, ChannelStatus, ChatMember, Health, Reply}};
+    },
+    daemon::context::{Route, ServerContext},
+    model::{
+        Sentence, SessionRef,
+        chat::{Channel, ChatThread, label},
+        lock,
+    },
+    protocol::{ChannelOp, ChannelStatus, ChatMember, Health, Reply},
+};
 
 const THREADS: u32 = 100;
 const CONNECTING: Duration = Duration::from_secs(45);

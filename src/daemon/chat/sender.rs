@@ -14,7 +14,16 @@ use tokio::{
 };
 
 use super::{ChannelState, Status, message_text::defuse, pause_after, receiver::context_of, uploads};
-use crate::{daemon::context::ServerContext, gateway::{Adapter, ReplyContext, Fault, TRANSFER}, model::{chat::{ChatThread, OutboundMessage}, text, lock}, protocol::Health, store::{ChatWrite, Write}};
+use crate::{
+    daemon::context::ServerContext,
+    gateway::{Adapter, Fault, ReplyContext, TRANSFER},
+    model::{
+        chat::{ChatThread, OutboundMessage},
+        lock, text,
+    },
+    protocol::Health,
+    store::{ChatWrite, Write},
+};
 
 /// A held thread is tried again after this, if its user has not written by then.
 const HOLD: Duration = Duration::from_secs(3600);

@@ -2,12 +2,19 @@
 //!
 //! Linux does not tell who has written a file, so each session weighs its own calls against everyone else's.
 
-use std::{ops::Bound, path::Path, sync::{Arc, Mutex, MutexGuard}};
+use std::{
+    ops::Bound,
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{model::{SessionId, TurnCheckpoints, limits, text, lock}, policy::Footprint};
+use crate::{
+    model::{SessionId, TurnCheckpoints, limits, lock, text},
+    policy::Footprint,
+};
 
 /// A file's timestamp can lag the clock by up to this.
 const SLACK: SignedDuration = SignedDuration::from_millis(20);

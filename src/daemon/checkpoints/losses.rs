@@ -8,7 +8,13 @@ use std::{
 use anyhow::Result;
 
 use super::TrackedWorkspace;
-use crate::{config::{Config, Paths, rules::RuleFile}, model::{Concern, Environment, Loss, NetworkMode, Rule, SandboxLevel, Scope, text}, policy::{Assessment, Classifier}, workspace::{Place, checkpoint, checkpoint::Coverage}, daemon::user_git::git_for_classifier};
+use crate::{
+    config::{Config, Paths, rules::RuleFile},
+    daemon::user_git::git_for_classifier,
+    model::{Concern, Environment, Loss, NetworkMode, Rule, SandboxLevel, Scope, text},
+    policy::{Assessment, Classifier},
+    workspace::{Place, checkpoint, checkpoint::Coverage},
+};
 
 /// Makes each part risky that destroys something in the workspace for good, and gives a caution for the card.
 /// `coverage` gives none where there is no checkpoint.
@@ -83,8 +89,11 @@ impl CommandJudge {
 
     pub fn worst(&self, command: &str) -> Concern {
         let mut assessment = self.classifier.command(command, None);
-        let list =
-            || TrackedWorkspace::setup(&self.paths, &self.workspace, &self.shell).and_then(checkpoint::coverage).ok();
+        let list = || {
+            TrackedWorkspace::setup(&self.paths, &self.workspace, &self.shell)
+                .and_then(checkpoint::coverage)
+                .ok()
+        };
         if self.workspace.is_dir() {
             weigh(&mut assessment, &self.workspace, || self.coverage.get_or_init(list).as_ref());
         }

@@ -13,10 +13,19 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::user_git::find_git;
-use crate::{config::{
+use crate::{
+    config::{
         Paths,
         knowledge::{Knowledge, ListName},
-    }, model::{ChangedFile, Checkpoint, Environment, Step}, profile, sandbox, workspace::{checkpoint, checkpoint::{Changes, Setup, Store}, git::Git}};
+    },
+    model::{ChangedFile, Checkpoint, Environment, Step},
+    profile, sandbox,
+    workspace::{
+        checkpoint,
+        checkpoint::{Changes, Setup, Store},
+        git::Git,
+    },
+};
 
 /// A workspace with its checkpoints.
 pub struct TrackedWorkspace {

@@ -10,11 +10,17 @@ use anyhow::{Result, ensure};
 use tokio::sync::{mpsc, watch};
 
 use super::{Renewal, Run, Turn, turn_stats::TurnStats};
-use crate::{agent::Order, daemon::{
+use crate::{
+    agent::Order,
+    daemon::{
         journal::{Journal, Origin},
         runner,
         runner::{Beginning, NetworkSource, News, NewsSender, RunnerIo, launch::Launch},
-    }, model::{Attachment, SessionId, TaskId, TurnId, Session}, session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival}, store::{Db, Write}};
+    },
+    model::{Attachment, Session, SessionId, TaskId, TurnId},
+    session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival},
+    store::{Db, Write},
+};
 
 /// Only a session host that hangs takes this long to quit.
 const DEPARTURE: Duration = Duration::from_secs(5);
@@ -126,7 +132,11 @@ impl Runs {
 
     /// Refuses a session that the user has taken over.
     pub fn ensure_supervised(&self, session: &Session) -> Result<()> {
-        ensure!(!self.is_attended(session.id), "{} is in its own interface; hand it back first", session.name);
+        ensure!(
+            !self.is_attended(session.id),
+            "{} is in its own interface; hand it back first",
+            session.name
+        );
         Ok(())
     }
 

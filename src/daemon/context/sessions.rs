@@ -94,7 +94,12 @@ impl Sessions {
         found.with_context(|| wanted.unknown())
     }
 
-    pub fn create(&mut self, opening: &ResolvedSession, prompt: &str, journal: &mut Journal) -> Result<SessionId> {
+    pub fn create(
+        &mut self,
+        opening: &ResolvedSession,
+        prompt: &str,
+        journal: &mut Journal,
+    ) -> Result<SessionId> {
         let ResolvedSession { request, entry, place, sandbox, approvals, checkouts, .. } = opening;
         let name = match request.name.clone() {
             Some(name) => self.check_free(&name).map(|()| name)?,

@@ -8,7 +8,11 @@ use std::{
 use anyhow::{Context, Result};
 
 use super::MemoryService;
-use crate::{config::memory::{Embeddings, MemorySettings}, memory::{Embedder, EmbeddingVector}, model::lock};
+use crate::{
+    config::memory::{Embeddings, MemorySettings},
+    memory::{Embedder, EmbeddingVector},
+    model::lock,
+};
 
 /// How long a recall waits for new entries to be embedded, and then for its own query.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::{
     agent::{Driver, Order, Output, Report},
     config::{AgentSpec, DriverKind},
     memory::{Memory, Query, layers::InjectedContext, recall_query, rules},
-    model::{PromptContext, ContextLayer, EventBody},
+    model::{ContextLayer, EventBody, PromptContext},
     workspace::Place,
 };
 

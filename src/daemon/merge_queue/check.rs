@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    failure::{Failure, FailedCommand},
+    failure::{FailedCommand, Failure},
     runs::{self, Run},
     steps::Prepared,
 };

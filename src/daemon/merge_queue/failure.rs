@@ -106,11 +106,18 @@ impl Failure {
                 text::quoted(&text::some_of(files))
             ),
             Self::Behind => catch_up(session),
-            Self::FailedCommand(FailedCommand { fails_on_target: true, .. }) | Self::Outdated | Self::Doubts(_) | Self::Refused(_) => {
+            Self::FailedCommand(FailedCommand { fails_on_target: true, .. })
+            | Self::Outdated
+            | Self::Doubts(_)
+            | Self::Refused(_) => {
                 return None;
             }
             // The hook lacks something that it would download.
-            Self::FailedCommand(FailedCommand { kind: CommandKind::Hook | CommandKind::Message, refused, .. }) if !refused.is_empty() => {
+            Self::FailedCommand(FailedCommand {
+                kind: CommandKind::Hook | CommandKind::Message,
+                refused,
+                ..
+            }) if !refused.is_empty() => {
                 return None;
             }
             Self::FailedCommand(FailedCommand { kind: CommandKind::Message, .. })

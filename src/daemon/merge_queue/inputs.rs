@@ -9,10 +9,19 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use tokio::runtime::Handle;
 
-use crate::{config::{Config, Paths}, daemon::{context::{Context, ServerContext}, user_git::{project_git, recorder}}, model::{Environment, Fingerprint, LandOptions, Session, SessionId}, profile, workspace::{
+use crate::{
+    config::{Config, Paths},
+    daemon::{
+        context::{Context, ServerContext},
+        user_git::{project_git, recorder},
+    },
+    model::{Environment, Fingerprint, LandOptions, Session, SessionId},
+    profile,
+    workspace::{
         checkout::{Isolated, Message, Recorder},
         git::Git,
-    }};
+    },
+};
 
 #[derive(Clone)]
 pub struct Inputs {

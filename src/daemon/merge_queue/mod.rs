@@ -26,8 +26,8 @@ use anyhow::{Context as _, Result};
 use self::{
     chain::{Link, State},
     check::Subject,
-    failure::{Failure, FailedCommand, CommandKind},
-    project::{Baseline, Rejection, ProjectQueue, Step, Suspect, BuiltCandidate, branch_of},
+    failure::{CommandKind, FailedCommand, Failure},
+    project::{Baseline, BuiltCandidate, ProjectQueue, Rejection, Step, Suspect, branch_of},
     steps::Prepared,
 };
 pub use self::{
@@ -183,9 +183,10 @@ impl MergeQueue {
         }
         for suspect in std::mem::take(&mut queue.suspects) {
             match queue.baselines.get(&suspect.base) {
-                Some(Baseline::Known(passes)) => {
-                    failures.push((suspect.session, Failure::FailedCommand(FailedCommand { fails_on_target: !passes, ..suspect.failed })))
-                }
+                Some(Baseline::Known(passes)) => failures.push((
+                    suspect.session,
+                    Failure::FailedCommand(FailedCommand { fails_on_target: !passes, ..suspect.failed }),
+                )),
                 _ => queue.suspects.push(suspect),
             }
         }
@@ -277,7 +278,12 @@ impl MergeQueue {
         Ok(())
     }
 
-    fn check(&mut self, project: &Path, branch: &str, prepared: Arc<Prepared>) -> State<BuiltCandidate, Rejection> {
+    fn check(
+        &mut self,
+        project: &Path,
+        branch: &str,
+        prepared: Arc<Prepared>,
+    ) -> State<BuiltCandidate, Rejection> {
         self.last_check += 1;
         let check = self.last_check;
         let project = project.to_owned();
@@ -297,11 +303,15 @@ impl MergeQueue {
                 let queue = queues.queue(project);
                 let own_chain = queue.chains.values_mut().find(|chain| chain.has(id));
                 let Ok(Some(finished)) = landed else {
-                    if let Some(chain) = own_chain { chain.clear(); }
+                    if let Some(chain) = own_chain {
+                        chain.clear();
+                    }
                     queue.baselines.retain(|_, baseline| matches!(baseline, Baseline::Checking(_)));
                     return landed.err().map_or(Ok(()), |failure| queues.fail(cx, id, failure));
                 };
-                if let Some(chain) = own_chain { chain.pop_landed(id); }
+                if let Some(chain) = own_chain {
+                    chain.pop_landed(id);
+                }
                 if prepared.gate.check.is_some() {
                     queue.baselines.insert(prepared.candidate.result.clone(), Baseline::Known(true));
                 }
@@ -321,7 +331,9 @@ fn check_base(prepared: Arc<Prepared>) -> Baseline {
                 queue.suspects.retain(|suspect| suspect.base != base);
                 queue.baselines.remove(&base);
             } else {
-                queue.baselines.insert(base, Baseline::Known(!matches!(verdict, Err(Failure::FailedCommand(_)))));
+                queue
+                    .baselines
+                    .insert(base, Baseline::Known(!matches!(verdict, Err(Failure::FailedCommand(_)))));
             }
         });
     }))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{
-    failure::{Failure, FailedCommand, CommandKind},
+    failure::{CommandKind, FailedCommand, Failure},
     steps::Finished,
 };
 use crate::{
@@ -129,7 +129,9 @@ pub fn fail(
     );
     change_entry(cx, id, |entry| {
         entry.reviewed = entry.reviewed.take().or(entry.work.as_ref().map(|work| work.commit.clone()));
-        if let (Failure::FailedCommand(FailedCommand { kind: CommandKind::Message, .. }), Some(work)) = (&failure, &mut entry.work) {
+        if let (Failure::FailedCommand(FailedCommand { kind: CommandKind::Message, .. }), Some(work)) =
+            (&failure, &mut entry.work)
+        {
             work.message.clear();
         }
         entry.step = QueueStep::Fixing(cause);

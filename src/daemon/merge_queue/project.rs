@@ -9,7 +9,7 @@ use std::{
 use super::{
     chain::Chain,
     check::Running,
-    failure::{Failure, FailedCommand},
+    failure::{FailedCommand, Failure},
     steps::Prepared,
 };
 use crate::{

@@ -11,10 +11,19 @@ use jiff::Timestamp;
 use uuid::Uuid;
 
 use super::{MergeQueue, inputs::Inputs, outcome, plan, undo};
-use crate::{daemon::{context::{Context, Handled, Job, Route, ServerContext, Wait}, teams, user_git::project_git}, model::{
+use crate::{
+    daemon::{
+        context::{Context, Handled, Job, Route, ServerContext, Wait},
+        teams,
+        user_git::project_git,
+    },
+    model::{
         CheckResult, Environment, LandOptions, Landed, Landing, LandingState, QueueEntry, Sentence, Session,
         SessionId,
-    }, protocol::{LandOp, LandRequest, Reply}, workspace::git};
+    },
+    protocol::{LandOp, LandRequest, Reply},
+    workspace::git,
+};
 
 pub async fn admit(request: LandRequest, server: &ServerContext) -> Result<Route> {
     if let LandOp::Join { options, .. } | LandOp::Preview(options) = &request.op {

@@ -6,7 +6,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::{approvals::connections, context::{Area, Context, Handled, Job, Notification}, runner::{NetworkSource, machine::Input}, sessions, user_git::project_git};
+use super::{
+    approvals::connections,
+    context::{Area, Context, Handled, Job, Notification},
+    runner::{NetworkSource, machine::Input},
+    sessions,
+    user_git::project_git,
+};
 use crate::{
     model::{
         Actor, Answer, Connection, Decider, Destination, Effect, Environment, EventBody, Expected,

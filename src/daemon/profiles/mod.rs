@@ -16,7 +16,7 @@ use crate::{
     model::{Rule, Scope, text},
     profile::ProfileService,
     protocol::{
-        Application, ProfileProbe, Part, ProfileChange, ProfileLook, ProfileOp, ProfileRequest, Reply, Topic,
+        Application, Part, ProfileChange, ProfileLook, ProfileOp, ProfileProbe, ProfileRequest, Reply, Topic,
         Update,
     },
 };

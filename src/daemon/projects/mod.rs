@@ -11,7 +11,13 @@ use std::{
 use anyhow::Result;
 use tokio::{sync::Mutex, task::spawn_blocking};
 
-use super::{context::{Context, Handled, Notification, Renewal, ServerContext}, memory::MemoryService, sessions, settings::Settings, user_git::project_git};
+use super::{
+    context::{Context, Handled, Notification, Renewal, ServerContext},
+    memory::MemoryService,
+    sessions,
+    settings::Settings,
+    user_git::project_git,
+};
 use crate::{
     config::rules::RuleFile,
     model::{Effect, Environment, FolderId, Relocation, Rule, Scope, Session},

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use super::journal::{Journal, Origin};
 use crate::{
     model::{
-        Actor, EventBody, Outcome, Priority, Prompt, Rank, Reason, AfterSummary, SessionId, Task, TaskId,
+        Actor, AfterSummary, EventBody, Outcome, Priority, Prompt, Rank, Reason, SessionId, Task, TaskId,
         TaskState, TurnId, limits,
     },
     protocol::{Movement, Topic, Update},

@@ -1,13 +1,19 @@
 //! Gives a repeated request the outcome of the first, also while that is still being worked on. The journal
 //! does the same across a restart, but only for what passes through the daemon's loop.
 
-use std::{collections::{HashMap, VecDeque}, sync::{Arc, Mutex, MutexGuard}};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex, MutexGuard},
+};
 
 use anyhow::{Result, anyhow};
 use tokio::sync::watch;
 
 use super::Responder;
-use crate::{model::{Sentence, limits, lock}, protocol::{self, Reply}};
+use crate::{
+    model::{Sentence, limits, lock},
+    protocol::{self, Reply},
+};
 
 /// The oldest outcomes are forgotten once all together take this many bytes.
 const MOST_BYTES: usize = 4 * limits::MIB;

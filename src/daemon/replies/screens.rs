@@ -1,16 +1,23 @@
 //! The terminals as clients reach them: input goes straight to their session hosts, and each client gets the rows that have changed.
 
-use std::{collections::HashMap, sync::{Arc, Mutex, MutexGuard, Weak}};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, Weak},
+};
 
 use anyhow::{Context as _, Result};
 use futures_util::future::{select_all, try_join_all};
 use tokio::sync::watch;
 
 use super::{Responder, Subscription};
-use crate::{model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size, lock}, protocol::{Reply, TerminalOp}, session_host::{
+use crate::{
+    model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size, lock},
+    protocol::{Reply, TerminalOp},
+    session_host::{
         Link, Mirror,
         protocol::{Request, TerminalOrder},
-    }};
+    },
+};
 
 #[derive(Clone, Default)]
 pub struct Terminals(Arc<Mutex<Shared>>);

@@ -17,7 +17,7 @@ use crate::{
     config::memory::Rollover,
     memory::{log, summary},
     model::{
-        Actor, Entry, EntryOrigin, EntryState, Environment, EventBody, Outcome, AfterSummary, SessionId,
+        Actor, AfterSummary, Entry, EntryOrigin, EntryState, Environment, EventBody, Outcome, SessionId,
         SessionRef, SessionState, Task, TaskId, text,
     },
 };

@@ -13,7 +13,15 @@ use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::{io::AsyncReadExt, task::spawn_blocking};
 
-use crate::{config::{own_file, replace_file}, daemon::{settings::Settings, user_git::project_git}, model::{CallId, Destination, Effect, Environment, MountKind, Pattern, Push, Rule, Session, limits}, policy::{Brokered, gh, remote_destination, secrets}, protocol::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate}, sandbox::{self, Start}, workspace::git::{self, Git}};
+use crate::{
+    config::{own_file, replace_file},
+    daemon::{settings::Settings, user_git::project_git},
+    model::{CallId, Destination, Effect, Environment, MountKind, Pattern, Push, Rule, Session, limits},
+    policy::{Brokered, gh, remote_destination, secrets},
+    protocol::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate},
+    sandbox::{self, Start},
+    workspace::git::{self, Git},
+};
 
 const PROGRAMS_INSIDE: &str = "/run/pilothouse/bin";
 const FOLDER_INSIDE: &str = "/run/pilothouse/push";

@@ -6,7 +6,23 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::{broker::Broker, launch::Launch, mcp::Tools};
-use crate::{config::{Config, Paths, ProfileEntry}, daemon::{checkpoints::TrackedWorkspace, handover::missing::Saved, memory::{ContextInjector, tools::Caller}, settings::Settings, user_git::git_for_classifier}, memory::layers::InjectedContext, model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath}, policy::{Brokered, Classifier, Confinement, SandboxLayout}, profile, profile::{Profile, SandboxPlan, SandboxRequest, Use}, sandbox::{self, Login, Spec}, workspace::Place};
+use crate::{
+    config::{Config, Paths, ProfileEntry},
+    daemon::{
+        checkpoints::TrackedWorkspace,
+        handover::missing::Saved,
+        memory::{ContextInjector, tools::Caller},
+        settings::Settings,
+        user_git::git_for_classifier,
+    },
+    memory::layers::InjectedContext,
+    model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath},
+    policy::{Brokered, Classifier, Confinement, SandboxLayout},
+    profile,
+    profile::{Profile, SandboxPlan, SandboxRequest, Use},
+    sandbox::{self, Login, Spec},
+    workspace::Place,
+};
 
 /// What an agent's process was started with, whatever the settings have become since.
 #[derive(Clone, Serialize, Deserialize)]

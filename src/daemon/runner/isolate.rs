@@ -10,11 +10,20 @@ use super::{
     command::{Commands, TIMEOUT},
     launch::Launch,
 };
-use crate::{agent::Output, daemon::{settings::project, user_git::{project_git, recorder}}, model::{Environment, EventBody, Isolation, Preferences, StartPoint, text}, sandbox::Suspended, workspace::{
+use crate::{
+    agent::Output,
+    daemon::{
+        settings::project,
+        user_git::{project_git, recorder},
+    },
+    model::{Environment, EventBody, Isolation, Preferences, StartPoint, text},
+    sandbox::Suspended,
+    workspace::{
         checkout::{CloneOptions, Isolated, Message, Recorder, Start},
         git::Git,
         project_file::{PROJECT_FILE, ProjectFile},
-    }};
+    },
+};
 
 /// Bytes from the end of a failed set-up's output.
 const LAST_WORDS: usize = 1500;

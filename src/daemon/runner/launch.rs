@@ -12,7 +12,26 @@ use super::{
     isolate::SetUp,
     news::LaunchFacts,
 };
-use crate::{agent, agent::{AnyDriver, AskId, Output, Setup}, config::{AgentSpec, Config, DriverKind, ProfileEntry}, daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings}, memory::layers::InjectedContext, model::{Action, Effect, Environment, EventBody, Pattern, Preferences, Problem, Reason, Rule, Session, HostPattern}, policy::Brokered, profile, profile::{Prepared, Profile}, protocol::{Purpose, Trust}, sandbox::Start, session_host::HostName, store::{Db, StoredEnvironment}, term, workspace::Place};
+use crate::{
+    agent,
+    agent::{AnyDriver, AskId, Output, Setup},
+    config::{AgentSpec, Config, DriverKind, ProfileEntry},
+    daemon::{handover::missing::Saved, journal::Reader, memory::MemoryService, settings::Settings},
+    memory::layers::InjectedContext,
+    model::{
+        Action, Effect, Environment, EventBody, HostPattern, Pattern, Preferences, Problem, Reason, Rule,
+        Session,
+    },
+    policy::Brokered,
+    profile,
+    profile::{Prepared, Profile},
+    protocol::{Purpose, Trust},
+    sandbox::Start,
+    session_host::HostName,
+    store::{Db, StoredEnvironment},
+    term,
+    workspace::Place,
+};
 
 /// What the daemon's loop knows about a launch.
 #[derive(Clone)]
@@ -242,9 +261,15 @@ impl Launch {
     }
 
     /// The client's variables. After a restart only the stored ones are left, and `output` warns of the rest.
-    fn shell_or_stored(&self, spec: &AgentSpec, remembered: &StoredInputs, output: &mut Output) -> Arc<Environment> {
+    fn shell_or_stored(
+        &self,
+        spec: &AgentSpec,
+        remembered: &StoredInputs,
+        output: &mut Output,
+    ) -> Arc<Environment> {
         self.shell.clone().unwrap_or_else(|| {
-            let (shell, missing) = profile::restore(spec, remembered.environment.clone(), Environment::current());
+            let (shell, missing) =
+                profile::restore(spec, remembered.environment.clone(), Environment::current());
             if let Some(warning) = lacking(&missing, "Send or resume") {
                 output.event(warning);
             }

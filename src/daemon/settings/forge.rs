@@ -5,7 +5,13 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::Result;
 use tokio::task::spawn_blocking;
 
-use crate::{config::Config, forge::{self, Forge}, model::Environment, sandbox, daemon::user_git::project_git};
+use crate::{
+    config::Config,
+    daemon::user_git::project_git,
+    forge::{self, Forge},
+    model::Environment,
+    sandbox,
+};
 
 pub async fn of_project(
     project: PathBuf,

@@ -6,13 +6,20 @@ pub mod project;
 mod rules;
 mod start_point;
 
-use std::{path::{Path, PathBuf}, sync::{Arc, Mutex}};
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
 
 use anyhow::Result;
 use tokio::task::spawn_blocking;
 
 pub use self::rules::RuleSet;
-use crate::{config::{Config, Paths, ProfileEntry, rules::RuleFile}, model::{Rule, Scope, lock}, workspace::Place};
+use crate::{
+    config::{Config, Paths, ProfileEntry, rules::RuleFile},
+    model::{Rule, Scope, lock},
+    workspace::Place,
+};
 
 #[derive(Clone)]
 pub struct Settings {

@@ -9,10 +9,18 @@ use anyhow::{Context as _, Result, ensure};
 use tokio::task::spawn_blocking;
 
 use super::{project, start_point};
-use crate::{config::{Config, Paths, ProfileEntry}, daemon::{journal::Reader, user_git::project_git}, model::{
+use crate::{
+    config::{Config, Paths, ProfileEntry},
+    daemon::{journal::Reader, user_git::project_git},
+    model::{
         ApprovalMode, Environment, NetworkMode, SandboxLevel, Sentence, Session, SessionRef, SharedPath,
         StartPoint,
-    }, policy::Classifier, profile::{self, Profile}, protocol::{AgentStatus, NewSession, Trust}, workspace::{Place, checkout, identity}};
+    },
+    policy::Classifier,
+    profile::{self, Profile},
+    protocol::{AgentStatus, NewSession, Trust},
+    workspace::{Place, checkout, identity},
+};
 
 /// A new session, with all that was left open decided.
 pub struct ResolvedSession {

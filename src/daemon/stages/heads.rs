@@ -13,7 +13,15 @@ use anyhow::Result;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use tokio::{sync::watch, task::spawn_blocking};
 
-use crate::{daemon::{context::{Context, ServerContext}, user_git::project_git}, model::Environment, sandbox::descriptors, workspace::git};
+use crate::{
+    daemon::{
+        context::{Context, ServerContext},
+        user_git::project_git,
+    },
+    model::Environment,
+    sandbox::descriptors,
+    workspace::git,
+};
 
 /// A rebase or a pull moves the head several times.
 const SETTLING: Duration = Duration::from_millis(200);

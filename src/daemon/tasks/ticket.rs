@@ -6,10 +6,17 @@ use anyhow::{Context as _, Result, ensure};
 use pulldown_cmark::{Event, Parser, Tag};
 use tokio::task::spawn_blocking;
 
-use crate::{config::Config, daemon::{settings, user_git::project_git}, forge::{self, Branches, Ticket}, model::{Environment, PullRequest, limits, text}, protocol::NewSession, workspace::{
+use crate::{
+    config::Config,
+    daemon::{settings, user_git::project_git},
+    forge::{self, Branches, Ticket},
+    model::{Environment, PullRequest, limits, text},
+    protocol::NewSession,
+    workspace::{
         checkout::{check_branch, target},
         git::Git,
-    }};
+    },
+};
 
 const FOR_ISSUE: &str = "Resolve the issue below.";
 const FOR_PULL_REQUEST: &str =

@@ -4,7 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use crate::{config::{Paths, remove_tree}, daemon::user_git::{project_git, recorder}, model::{Environment, Isolation, Session, StartPoint}, workspace::checkout::{CloneOptions, Isolated, Start}};
+use crate::{
+    config::{Paths, remove_tree},
+    daemon::user_git::{project_git, recorder},
+    model::{Environment, Isolation, Session, StartPoint},
+    workspace::checkout::{CloneOptions, Isolated, Start},
+};
 
 const FOLDER: &str = "together";
 

@@ -18,7 +18,7 @@ use tokio::{sync::Mutex, time::Instant};
 
 use self::frame::{Fragments, Frame};
 use super::{
-    Adapter, ReplyContext, Fault, Inbox, Upload,
+    Adapter, Fault, Inbox, ReplyContext, Upload,
     wire::{Answer, Socket, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};

@@ -12,7 +12,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use super::{
-    Adapter, ReplyContext, Fault, Inbox, Upload,
+    Adapter, Fault, Inbox, ReplyContext, Upload,
     wire::{Answer, Socket, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};

@@ -18,7 +18,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use self::updates::{File, Message, Update, User, messages};
 use super::{
-    Adapter, ReplyContext, Fault, Inbox, Upload,
+    Adapter, Fault, Inbox, ReplyContext, Upload,
     wire::{Answer, PAUSE, TRANSFER},
 };
 use crate::model::chat::{ChatThread, OutboundMessage, RemoteFile};

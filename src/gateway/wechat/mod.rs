@@ -15,7 +15,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{
-    Adapter, ReplyContext, Fault, Inbox, Upload,
+    Adapter, Fault, Inbox, ReplyContext, Upload,
     wire::{Answer, TRANSFER},
 };
 use crate::{

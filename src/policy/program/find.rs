@@ -3,7 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use super::{Call, UNKNOWN_ARGUMENT};
-use crate::{config::{knowledge::Role, without_dots}, model::Class, policy::{shell::Walk, value::{NAME, Value}}};
+use crate::{
+    config::{knowledge::Role, without_dots},
+    model::Class,
+    policy::{
+        shell::Walk,
+        value::{NAME, Value},
+    },
+};
 
 /// The most combinations of roots and names that are followed.
 const MOST_FOUND: usize = 256;

@@ -6,7 +6,20 @@ use super::{
     Call,
     arguments::{Argument, Parsed},
 };
-use crate::{config::{knowledge::{Role, Sweep}, without_dots}, model::Class, policy::{Finding, repository::{Repository, Setting, Tracking, top_of}, secrets::has_credential, shell::Walk, value::{NAME, Value}}};
+use crate::{
+    config::{
+        knowledge::{Role, Sweep},
+        without_dots,
+    },
+    model::Class,
+    policy::{
+        Finding,
+        repository::{Repository, Setting, Tracking, top_of},
+        secrets::has_credential,
+        shell::Walk,
+        value::{NAME, Value},
+    },
+};
 
 /// The path that a pathspec leaves out, if it is of that kind.
 pub(super) fn excluded(pathspec: &str) -> Option<&str> {

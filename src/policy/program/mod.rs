@@ -18,8 +18,22 @@ use std::path::Path;
 pub use call::Call;
 
 use self::arguments::{Argument, Parsed};
-use super::{Classifier, finding::Network, gh, hosts::remote_destination, places::{Access, Zone}, shell::{Failure, Walk}, value::{ANY, NAME, Value}};
-use crate::{config::{knowledge::{Entry, ListName, Role, Sweep}, without_dots}, model::Class};
+use super::{
+    Classifier,
+    finding::Network,
+    gh,
+    hosts::remote_destination,
+    places::{Access, Zone},
+    shell::{Failure, Walk},
+    value::{ANY, NAME, Value},
+};
+use crate::{
+    config::{
+        knowledge::{Entry, ListName, Role, Sweep},
+        without_dots,
+    },
+    model::Class,
+};
 
 /// Stands for the id of any one process, as read from its pid file.
 const PID: u32 = 99_999;

@@ -7,13 +7,19 @@ use super::{
     arguments::{Argument, Parsed, with_role},
     git::excluded,
 };
-use crate::{config::{knowledge::{Listing, Role, Searcher}, without_dots}, policy::{
+use crate::{
+    config::{
+        knowledge::{Listing, Role, Searcher},
+        without_dots,
+    },
+    policy::{
         disk,
         repository::{Repository, Tracking},
         search::{Files, Lines, Search, Syntax},
         shell::Walk,
         value::{NAME, Value},
-    }};
+    },
+};
 
 const ONLY_NAMES: [&str; 6] =
     ["-l", "--files-with-matches", "--files-without-match", "--name-only", "--files", "--brief"];

@@ -1,9 +1,22 @@
 //! Finds the files that hold secrets, by their names, and reads the values in them.
 
-use std::{collections::HashMap, ffi::OsString, fs::File, io::Read, os::unix::fs::{MetadataExt, OpenOptionsExt}, path::{Path, PathBuf}, sync::{Arc, LazyLock, Mutex}, time::{Duration, SystemTime}};
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    fs::File,
+    io::Read,
+    os::unix::fs::{MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    sync::{Arc, LazyLock, Mutex},
+    time::{Duration, SystemTime},
+};
 
 use super::{has_credential, values};
-use crate::{config::knowledge::ListName, model::{limits, lock}, policy::Classifier};
+use crate::{
+    config::knowledge::ListName,
+    model::{limits, lock},
+    policy::Classifier,
+};
 
 /// A folder can change again within the tick of its timestamp, so one that has just changed is listed anew.
 const SETTLED: Duration = Duration::from_secs(2);

@@ -3,7 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use super::{Failure, Walk, expand::unescape, state::unknown_folder};
-use crate::{model::{Class, limits}, policy::{finding::Finding, program::Call, value::{Value, is_stand_in}}, config::without_dots};
+use crate::{
+    config::without_dots,
+    model::{Class, limits},
+    policy::{
+        finding::Finding,
+        program::Call,
+        value::{Value, is_stand_in},
+    },
+};
 
 pub fn declares(name: &str) -> bool {
     matches!(name, "export" | "declare" | "typeset" | "local" | "readonly")

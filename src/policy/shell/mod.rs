@@ -27,7 +27,10 @@ use super::{
     places::{Access, Zone},
     value::{NAME, Value, is_stand_in},
 };
-use crate::{config::{expand_home, without_dots}, model::{Class, Span, limits}};
+use crate::{
+    config::{expand_home, without_dots},
+    model::{Class, Span, limits},
+};
 
 /// What a command reads; none is nothing at all.
 pub type Input<'a> = Option<&'a Value>;

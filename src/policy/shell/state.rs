@@ -10,7 +10,10 @@ use std::{
 use brush_parser::ast::FunctionBody;
 
 use super::Source;
-use crate::{policy::value::{ANY, Value}, config::without_dots};
+use crate::{
+    config::without_dots,
+    policy::value::{ANY, Value},
+};
 
 /// With more possible working folders than this, the folder counts as unknown.
 const MOST_FOLDERS: usize = 4;

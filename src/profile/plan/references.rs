@@ -205,7 +205,8 @@ fn is_granted(planner: &Planner, path: &Path) -> bool {
     let settings = &planner.request.entry.settings;
     let mounts = planner.paths(&[&settings.read[..], &settings.write].concat());
     path.exists()
-        && (planner.visibility(path) != Visibility::Hidden || mounts.iter().any(|mount| path.starts_with(mount)))
+        && (planner.visibility(path) != Visibility::Hidden
+            || mounts.iter().any(|mount| path.starts_with(mount)))
 }
 
 fn missing(planner: &mut Planner, file: &Path, written: &str) {

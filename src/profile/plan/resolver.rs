@@ -64,7 +64,8 @@ fn replace(planner: &mut Planner, file: &Path, content: String) -> Option<PathBu
         .or_else(|_| file.read_link().map(|link| real(&file.with_file_name("").join(link))));
     // Nothing can be mounted over a file that is itself mounted, and has been deleted at its source.
     let is_there = |target: &Path| target.metadata().is_ok_and(|facts| facts.nlink() > 0);
-    let target = target.ok().filter(|target| is_there(target) || planner.visibility(target) == Visibility::Hidden);
+    let target =
+        target.ok().filter(|target| is_there(target) || planner.visibility(target) == Visibility::Hidden);
     let Some(target) = target else {
         planner.warn(format!("{} is gone, so the sandbox may be unable to look up names.", file.display()));
         return None;

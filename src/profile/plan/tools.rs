@@ -71,7 +71,8 @@ fn programs(planner: &mut Planner) -> Result<()> {
     let folders: Vec<_> =
         search.filter_map(|folder| planner.path(folder)).filter(|folder| !is_windows(folder)).collect();
     for folder in folders.iter().filter(|folder| !folder.starts_with(&place.workspace)) {
-        let was_hidden = planner.visibility(folder) == Visibility::Hidden || folder.starts_with(&planner.home);
+        let was_hidden =
+            planner.visibility(folder) == Visibility::Hidden || folder.starts_with(&planner.home);
         if planner.show(folder, "on the PATH") && was_hidden {
             planner.show(&package_of(planner, &real(folder).join("any")), "on the PATH");
             planner.show(&package_of(planner, &folder.join("any")), "on the PATH");

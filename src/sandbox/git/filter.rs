@@ -1,7 +1,16 @@
 //! Serves a git folder to a sandbox over FUSE, and holds each write against the [`Rules`]. The sandbox
 //! never has the folder itself, so there is no moment at which a guard is missing.
 
-use std::{collections::HashMap, ffi::{OsStr, OsString}, fs::{File, FileTimes}, io::{self, Read, Write}, os::unix::fs::{FileExt, PermissionsExt}, path::{Path, PathBuf}, sync::{Mutex, MutexGuard, mpsc::Sender}, time::{Duration, SystemTime}};
+use std::{
+    collections::HashMap,
+    ffi::{OsStr, OsString},
+    fs::{File, FileTimes},
+    io::{self, Read, Write},
+    os::unix::fs::{FileExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard, mpsc::Sender},
+    time::{Duration, SystemTime},
+};
 
 use cap_std::fs::{Dir, DirBuilder, DirBuilderExt, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use fuser::{
@@ -13,7 +22,10 @@ use fuser::{
 use nix::libc;
 
 use super::rules::{Kind, Rules, TO_COMMON_FOLDER};
-use crate::{model::{limits, lock}, sandbox::{attach::FuseMount, mounts::UNFILTERED}};
+use crate::{
+    model::{limits, lock},
+    sandbox::{attach::FuseMount, mounts::UNFILTERED},
+};
 
 /// git outside changes the folder at any time, so the kernel may remember nothing of it.
 const FRESH: Duration = Duration::ZERO;

@@ -15,7 +15,12 @@ use tokio::{
 };
 
 use super::{Shared, stream};
-use crate::{model::{Destination, Port, limits, lock}, protocol::ports::LoopbackListener, sandbox::network::{Closings, SocketKind}, session_host::protocol::NetworkNews};
+use crate::{
+    model::{Destination, Port, limits, lock},
+    protocol::ports::LoopbackListener,
+    sandbox::network::{Closings, SocketKind},
+    session_host::protocol::NetworkNews,
+};
 
 /// Most listeners of a test suite have gone again after this long.
 const SETTLING: Duration = Duration::from_millis(100);

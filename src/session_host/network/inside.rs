@@ -12,7 +12,10 @@ use anyhow::{Context, Result};
 use rustix::net::{SocketAddrUnix, bind, listen};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket, UnixListener};
 
-use crate::{sandbox::network::{Listeners, Namespace, NetworkSpec, STAND_INS, SocketKind, seccomp}, model::lock};
+use crate::{
+    model::lock,
+    sandbox::network::{Listeners, Namespace, NetworkSpec, STAND_INS, SocketKind, seccomp},
+};
 
 /// No program in a sandbox can listen below 1024, so the router is in no program's way.
 pub const ROUTER_PORT: u16 = 1;

@@ -22,11 +22,22 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Shared, caller::{Caller, is_of_agent}, inside::ROUTER_PORT, outbound::{self, Target}};
-use crate::{model::{Destination, HostPattern, LOCALHOST, lock}, protocol::ports::{self, OwnPort}, sandbox, sandbox::network::{
+use super::{
+    Shared,
+    caller::{Caller, is_of_agent},
+    inside::ROUTER_PORT,
+    outbound::{self, Target},
+};
+use crate::{
+    model::{Destination, HostPattern, LOCALHOST, lock},
+    protocol::ports::{self, OwnPort},
+    sandbox,
+    sandbox::network::{
         STAND_INS,
         seccomp::{Call, Filter, Wanted},
-    }, session_host::protocol::NetworkNews};
+    },
+    session_host::protocol::NetworkNews,
+};
 
 /// Without a filter, each name is reached on these ports, beside those that settings and rules name.
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];

@@ -13,7 +13,10 @@ mod proxy;
 mod stream;
 mod verdicts;
 
-use std::{path::Path, sync::{Arc, Mutex}};
+use std::{
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::{Context, Result};
 use nix::unistd::Pid;

@@ -12,7 +12,11 @@ use rustix::net::sockopt;
 use tokio::net::{TcpStream, lookup_host};
 
 use super::{Shared, caller::Caller, proxy, stream::Client};
-use crate::{model::{AddressScope, Connection, Destination, lock}, protocol::ports::OwnPort, session_host::protocol::{ConnectionRequest, Verdict}};
+use crate::{
+    model::{AddressScope, Connection, Destination, lock},
+    protocol::ports::OwnPort,
+    session_host::protocol::{ConnectionRequest, Verdict},
+};
 
 /// The delay before the next address of a name is tried as well.
 const NEXT_ADDRESS: Duration = Duration::from_millis(250);

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{model::{limits, lock}, session_host::protocol::{ConnectionRequest, NetworkNews, Verdict}};
+use crate::{
+    model::{limits, lock},
+    session_host::protocol::{ConnectionRequest, NetworkNews, Verdict},
+};
 
 pub struct Verdicts {
     waiting: Mutex<Waiting>,

@@ -93,7 +93,9 @@ pub fn differences(git: &Git, from: &str, to: &str) -> Result<Vec<Difference>> {
 pub fn history(git: &Git, revisions: &[&str]) -> Result<Vec<Difference>> {
     let commits = git.text(&[&["rev-list", "--no-merges"], revisions].concat())?;
     let compare = ["diff-tree", "--stdin", "--root", "--no-commit-id", "-r", "-z", "--no-renames"];
-    parse(git.run_with_input(&compare, |input| Ok(commits.lines().try_for_each(|commit| writeln!(input, "{commit}"))?))?)
+    parse(git.run_with_input(&compare, |input| {
+        Ok(commits.lines().try_for_each(|commit| writeln!(input, "{commit}"))?)
+    })?)
 }
 
 fn parse(listed: Vec<u8>) -> Result<Vec<Difference>> {

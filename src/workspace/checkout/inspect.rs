@@ -111,8 +111,9 @@ impl<'a> Inspection<'a> {
             if name != lfs::FILTER
                 && let Ok(plain) = filters.smudge(name, &entry.path, &entry.id)
             {
-                let id = project
-                    .run_with_input(&["hash-object", "--no-filters", "--stdin"], |input| Ok(input.write_all(&plain)?))?;
+                let id = project.run_with_input(&["hash-object", "--no-filters", "--stdin"], |input| {
+                    Ok(input.write_all(&plain)?)
+                })?;
                 exposed.extend(
                     Some(String::from_utf8(id)?.trim_end().to_owned())
                         .filter(|id| *id != entry.id && !plain.is_empty()),

@@ -21,7 +21,8 @@ pub struct Lander<'a> {
 
 impl Lander<'_> {
     fn landmark(&self, work: &QueuedWork, result: &str, moved: Option<Moved>) -> LandingRecord {
-        let earlier = self.checkout.landed.clone().map(|last| Box::new(LandingRecord { earlier: None, ..last }));
+        let earlier =
+            self.checkout.landed.clone().map(|last| Box::new(LandingRecord { earlier: None, ..last }));
         LandingRecord {
             head: work.head.clone(),
             work: work.commit.clone(),

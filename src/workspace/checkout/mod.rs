@@ -211,7 +211,8 @@ impl Isolated {
     /// Counts the commits so far as landed, for a new checkout of a pull request's branch.
     pub fn count_as_pushed(&mut self, commit: &str) -> Result<()> {
         let [head, work, result] = [commit; 3].map(str::to_owned);
-        self.landed = Some(LandingRecord { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
+        self.landed =
+            Some(LandingRecord { head, work, result, at: Timestamp::now(), moved: None, earlier: None });
         self.save()
     }
 

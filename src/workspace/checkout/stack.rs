@@ -24,7 +24,8 @@ pub struct Parent {
 
 /// `checkout` has just landed. `is_merged` is false if that was only as a branch.
 pub fn pass_on(git: &Git, checkout: &Isolated, is_merged: bool) -> Result<()> {
-    let Some((LandingRecord { work, result, .. }, all)) = checkout.landed.as_ref().zip(checkout.folder().parent())
+    let Some((LandingRecord { work, result, .. }, all)) =
+        checkout.landed.as_ref().zip(checkout.folder().parent())
     else {
         return Ok(());
     };
@@ -48,8 +49,14 @@ pub fn pass_on(git: &Git, checkout: &Isolated, is_merged: bool) -> Result<()> {
                 && git.descends(work, &parent.commit)
         });
         if let Some(Parent { head, commit, at, .. }) = brought.filter(|_| is_merged).cloned() {
-            other.landed =
-                Some(LandingRecord { head, work: commit, result: result.clone(), at, moved: None, earlier: None });
+            other.landed = Some(LandingRecord {
+                head,
+                work: commit,
+                result: result.clone(),
+                at,
+                moved: None,
+                earlier: None,
+            });
             is_changed = true;
         }
         if is_changed {

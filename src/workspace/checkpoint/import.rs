@@ -19,7 +19,10 @@ use super::{
     objects::Objects,
     tree::{self, Kind},
 };
-use crate::{model::{Checkpoint, limits}, workspace::open_nonblocking};
+use crate::{
+    model::{Checkpoint, limits},
+    workspace::open_nonblocking,
+};
 
 /// Shared with whoever waits for a checkpoint.
 #[derive(Default)]
@@ -111,8 +114,7 @@ impl Imported {
 }
 
 fn content(workspace: &Dir, path: &Path, facts: &Facts, copies: &Copies) -> io::Result<Vec<u8>> {
-    let open =
-        || open_nonblocking(workspace, path);
+    let open = || open_nonblocking(workspace, path);
     match facts.kind {
         Kind::Folder(_) => Ok(Vec::new()),
         Kind::Uncovered => Ok(stand_in(facts)),

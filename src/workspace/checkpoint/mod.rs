@@ -15,7 +15,14 @@ mod sources;
 mod tests;
 mod tree;
 
-use std::{collections::{HashSet, VecDeque}, fs, io::BufWriter, path::{Path, PathBuf}, sync::{Arc, Mutex, MutexGuard, Weak}, time::{Duration, Instant}};
+use std::{
+    collections::{HashSet, VecDeque},
+    fs,
+    io::BufWriter,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, Weak},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, ensure};
 pub use coverage::Coverage;
@@ -32,7 +39,10 @@ use self::{
     sources::Sources, tree::Kind,
 };
 use super::refs::{self, History, Refs};
-use crate::{config::knowledge::Knowledge, model::{Checkpoint, limits, lock}};
+use crate::{
+    config::knowledge::Knowledge,
+    model::{Checkpoint, limits, lock},
+};
 
 /// The file with the last checkpoint and its listing. An outdated one is still correct, only slower.
 const LATEST: &str = "listing";

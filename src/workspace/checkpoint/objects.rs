@@ -2,15 +2,25 @@
 //!
 //! The store has no refs, so no damaged checkpoint can stop git from working on the others.
 
-use std::{collections::{BTreeMap, BTreeSet, HashMap, HashSet}, fs::{self, File}, io::{self, Write}, path::{Path, PathBuf}, sync::{Mutex, MutexGuard}, time::SystemTime};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::{Mutex, MutexGuard},
+    time::SystemTime,
+};
 
 use anyhow::{Context, Result, ensure};
 
 use super::tree::{self, Changes, Entry};
-use crate::{model::{Checkpoint, lock}, workspace::{
+use crate::{
+    model::{Checkpoint, lock},
+    workspace::{
         self,
         git::{self, Git},
-    }};
+    },
+};
 
 /// Lists the files of objects that are known to be sound.
 const SOUND: &str = "sound";
@@ -168,9 +178,10 @@ impl Objects {
         if lines.is_empty() {
             return Ok(Changes::new());
         }
-        let output = self.git.run_with_input(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
-            Ok(input.write_all(lines.concat().as_bytes())?)
-        });
+        let output =
+            self.git.run_with_input(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
+                Ok(input.write_all(lines.concat().as_bytes())?)
+            });
         // git passes over a pair that it cannot read.
         let is_whole = |output: &Vec<u8>| {
             let mut rest = output.as_slice();

@@ -23,7 +23,11 @@ use super::{
     restore::STAGING,
     sources::Sources,
 };
-use crate::{config::knowledge::{Knowledge, ListName}, model::{limits, text, lock}, workspace::{checkout, git}};
+use crate::{
+    config::knowledge::{Knowledge, ListName},
+    model::{limits, lock, text},
+    workspace::{checkout, git},
+};
 
 /// The most entries that are read from one folder, ignored or not.
 const MOST_ENTRIES: usize = 5 * limits::CHECKPOINTED_FILES;

@@ -1,15 +1,24 @@
 //! Reads the files that say what is ignored and what is tracked, and again only when they change.
 
-use std::{collections::HashMap, fs::Metadata, os::unix::ffi::OsStrExt, path::{Path, PathBuf}, sync::{Arc, Mutex}};
+use std::{
+    collections::HashMap,
+    fs::Metadata,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex},
+};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use jiff::Timestamp;
 
 use super::listing::Facts;
-use crate::{model::{limits, lock}, workspace::{
+use crate::{
+    model::{limits, lock},
+    workspace::{
         git::{self, Git, common_folder},
         read_start,
-    }};
+    },
+};
 
 /// The paths in a repository's index, in its order.
 #[derive(Default)]
@@ -35,7 +44,8 @@ fn remember<T>(
     work: impl FnOnce() -> Option<T>,
 ) -> Option<Arc<T>> {
     let facts = Facts::of(&file.metadata().ok().filter(Metadata::is_file)?, Timestamp::now(), 0)?;
-    if let Some((_, known)) = lock(memo).get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
+    if let Some((_, known)) =
+        lock(memo).get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
     {
         return Some(known.clone());
     }

@@ -28,7 +28,7 @@ use crate::{
     },
     model::text,
     protocol::{
-        ProfileProbe, NewPane, PaneOf, Part, ProfileList, ProfileLook, ProfileOp, ProfileSummary, Reply,
+        NewPane, PaneOf, Part, ProfileList, ProfileLook, ProfileOp, ProfileProbe, ProfileSummary, Reply,
         ResourceKind, Update,
     },
 };
@@ -231,7 +231,8 @@ impl Screen for ProfilesScreen {
                 })
             }
             (Command::Models | Command::Test, row) => {
-                let question = if command == Command::Test { ProfileProbe::Test } else { ProfileProbe::Models };
+                let question =
+                    if command == Command::Test { ProfileProbe::Test } else { ProfileProbe::Models };
                 let provider = match row {
                     Some(Row::Resource(row)) if !row.applied && kind == Some(ResourceKind::Provider) => {
                         Some(row.name.clone())

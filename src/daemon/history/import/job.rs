@@ -17,10 +17,18 @@ use super::{
     piece::{Piece, Target},
     sources::Source,
 };
-use crate::{agent::{
+use crate::{
+    agent::{
         Output, Report,
         transcript::{Known, Skipped, Transcript},
-    }, config::{Config, ProfileEntry}, daemon::{context::ServerContext, settings::opening}, model::{Environment, EventBody, SessionId, limits, lock}, protocol::NewSession, store::KnownThread, workspace::Place};
+    },
+    config::{Config, ProfileEntry},
+    daemon::{context::ServerContext, settings::opening},
+    model::{Environment, EventBody, SessionId, limits, lock},
+    protocol::NewSession,
+    store::KnownThread,
+    workspace::Place,
+};
 
 const MOST_PROBLEMS: usize = 20;
 /// The value of `taken` for a conversation that ran here, of which the log has everything.

@@ -36,7 +36,12 @@ fn changed_at(path: &Path, since: Timestamp) -> Option<Timestamp> {
     (since - SignedDuration::from_millis(20)..=Timestamp::now()).contains(&at).then_some(at)
 }
 
-pub fn compare(tracked: &TrackedWorkspace, old: &Snapshot, new: &Snapshot, calls: &RecentCalls) -> Result<Seen> {
+pub fn compare(
+    tracked: &TrackedWorkspace,
+    old: &Snapshot,
+    new: &Snapshot,
+    calls: &RecentCalls,
+) -> Result<Seen> {
     if !calls.has_own() {
         return Ok(Seen::default());
     }

@@ -149,8 +149,9 @@ impl Tracker {
         let mut cursor = Cursor::since(since);
         let others = store.read(move |db| db.turns_that_changed(&workspace, since)).await?;
         others.iter().filter(|other| other.session != self.session).for_each(|other| cursor.allow_for(other));
-        let last =
-            self.with_progress(move |tracked, progress| Ok(tracked.store.resume(snapshot, progress)), None).await?;
+        let last = self
+            .with_progress(move |tracked, progress| Ok(tracked.store.resume(snapshot, progress)), None)
+            .await?;
         let SavedTurn { is_behind, is_after_risk, has_told_of_doubt } = turn;
         self.turn = Some(Turn {
             last,
@@ -331,8 +332,12 @@ impl Tracker {
             },
         };
         reports.push(Report::Mark(mark));
-        if let Some(store) =
-            self.tracked.as_ref().ok().map(|tracked| tracked.store.clone()).filter(|store| store.needs_packing())
+        if let Some(store) = self
+            .tracked
+            .as_ref()
+            .ok()
+            .map(|tracked| tracked.store.clone())
+            .filter(|store| store.needs_packing())
         {
             spawn_blocking(move || {
                 store.pack().inspect_err(|error| tracing::warn!("cannot pack checkpoints: {error:#}"))
@@ -354,7 +359,11 @@ impl Tracker {
     async fn open(&mut self, orders: &Orders) -> Vec<Report> {
         let cursor = Arc::new(Cursor::since(jiff::Timestamp::now()));
         let begin = |tracked: &TrackedWorkspace, progress: &Progress| {
-            Ok((tracked.store.begin(progress)?, git::branch(&tracked.workspace), tracked.store.take_news_of_damage()))
+            Ok((
+                tracked.store.begin(progress)?,
+                git::branch(&tracked.workspace),
+                tracked.store.take_news_of_damage(),
+            ))
         };
         match self.with_progress(begin, Some(orders)).await {
             Ok((last, branch, was_torn)) => {
@@ -402,7 +411,8 @@ impl Tracker {
         }
         let compare = move |tracked: &TrackedWorkspace, progress: &Progress| {
             let now = tracked.store.again(progress)?;
-            let seen = look::compare(tracked, &last, &now, &cursor.calls(session, &tracked.workspace, last.at))?;
+            let seen =
+                look::compare(tracked, &last, &now, &cursor.calls(session, &tracked.workspace, last.at))?;
             Ok((now, seen))
         };
         let compared = self.with_progress(compare, None).await;
