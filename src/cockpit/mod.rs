@@ -15,7 +15,7 @@
 //! | 5 | `selection`, `transcripts` |
 //! | 4 | `attention`, `drafts`, `presence` |
 //! | 3 | `context` |
-//! | 2 | `guest`, `hosts` |
+//! | 2 | `external`, `hosts` |
 //! | 1 | `terminal`, `widgets` |
 
 mod actions;
@@ -25,7 +25,7 @@ mod chrome;
 mod context;
 mod conversation;
 mod drafts;
-mod guest;
+mod external;
 mod hosts;
 mod overlays;
 mod presence;
@@ -52,9 +52,9 @@ use tokio::{
 use self::{
     app::{App, Input},
     context::{Effect, Settings, View},
-    guest::Guest,
+    external::ExternalCommand,
     hosts::{ConnectionEvent, Connections, HostId},
-    terminal::{Abilities, Keyboard, Screen, Tmux},
+    terminal::{Capabilities, Keyboard, Screen, Tmux},
     widgets::paint::highlight::{Finished, Job},
 };
 use crate::{
@@ -81,14 +81,16 @@ const BURST: usize = 256;
 /// `only` is the one host to show. Without it, there are this machine and all saved hosts.
 pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<ExitCode> {
     terminal::check()?;
-    let (mut config, own) = (Config::load(&paths)?, Login::current());
+    let mut config = Config::load(&paths)?;
+    let own = Login::current();
     if Tmux::around(&own.environment).is_some() {
         config.keymap.make_way_for_tmux();
     }
-    let abilities = Abilities::of(&own.environment, &config);
-    let theme = abilities.theme(&paths, &config.theme)?;
+    let capabilities = Capabilities::of(&own.environment, &config);
+    let theme = capabilities.theme(&paths, &config.theme)?;
     let (sender, events) = mpsc::channel(BURST);
-    let (mut connections, shows_saved_hosts) = (Connections::new(sender), only.is_none());
+    let mut connections = Connections::new(sender);
+    let shows_saved_hosts = only.is_none();
     match only.unwrap_or(Route::Local(paths.clone())) {
         remote @ Route::Remote(_) => connections.open(remote, None),
         local => connections.open(local, Some(Client::open(&paths).await?)),
@@ -111,18 +113,18 @@ pub async fn run(paths: Paths, only: Option<Route>, on_panes: bool) -> Result<Ex
     if on_panes {
         app.cx.view = View::PANES;
     }
-    // A mistake there is no reason to keep the operator from this machine's agents.
+    // A mistake in the saved hosts is no reason to keep the operator from this machine's agents.
     app.cx.toast = loaded.err().map(|mistake| (Role::Error, format!("{mistake:#}")));
 
     let (jobs, colours) = start_highlighter();
     let shell = Shell {
-        screen: Screen::enter(config.mouse, config.attention, abilities)?,
+        screen: Screen::enter(config.mouse, config.attention, capabilities)?,
         paths,
-        abilities,
+        capabilities,
         connections: &mut connections,
         shows_saved_hosts,
         jobs,
-        guest: None,
+        external: None,
         commands: JoinSet::new(),
         is_first_start,
         wants_colours: false,
@@ -151,15 +153,15 @@ fn start_highlighter() -> (std::sync::mpsc::Sender<Job>, mpsc::UnboundedReceiver
 struct Shell<'a> {
     screen: Screen,
     paths: Paths,
-    abilities: Abilities,
+    capabilities: Capabilities,
     connections: &'a mut Connections,
     shows_saved_hosts: bool,
     /// There are no settings, and this machine has not been looked at yet.
     is_first_start: bool,
     jobs: std::sync::mpsc::Sender<Job>,
     /// A command that waits for the terminal.
-    guest: Option<Guest>,
-    /// Those that run beside the cockpit. Each gives its words and its output.
+    external: Option<ExternalCommand>,
+    /// The commands that run in the background. Each returns its words and its output.
     commands: JoinSet<(String, String)>,
     wants_colours: bool,
     /// The screen is behind the state.
@@ -210,19 +212,19 @@ impl Shell<'_> {
                 inputs.push(Input::Palette(terminal::palette()));
                 continue;
             }
-            if let Some(guest) = self.guest.take() {
-                inputs.push(Input::Returned(guest.run(&mut self.screen).await));
-                // A Ctrl-C was meant for the guest.
+            if let Some(external) = self.external.take() {
+                inputs.push(Input::Returned(external.run(&mut self.screen).await));
+                // Drop any Ctrl-C that was meant for the external command.
                 fatal.set(fatal_signal()?);
                 continue;
             }
-            // It starts each agent, so it runs only for someone who has no session or pane yet.
+            // The welcome starts each agent, so it runs only for someone who has no session or pane yet.
             if app.cx.host().is_loaded
                 && std::mem::take(&mut self.is_first_start)
                 && app.cx.board().sessions.is_empty()
                 && app.cx.host().panes.desktop.panes.is_empty()
             {
-                self.commands.spawn(guest::output_of(vec![WELCOME.to_owned()]));
+                self.commands.spawn(external::output_of(vec![WELCOME.to_owned()]));
             }
             let now = Instant::now();
             let at_once = std::mem::take(&mut self.is_urgent);
@@ -252,7 +254,7 @@ impl Shell<'_> {
                         continue;
                     }
                     self.feed(app, Input::Printed(words, output))?;
-                    // It may have saved a host.
+                    // The command may have saved a host.
                     inputs.push(Input::Hosts(self.load_hosts()));
                 }
                 Some(finished) = colours.recv() => inputs.push(Input::Coloured(finished)),
@@ -284,17 +286,17 @@ impl Shell<'_> {
                 Effect::Copy(text) => self.screen.copy(&text)?,
                 Effect::Alert(text) => self.screen.alert(&text)?,
                 Effect::Title(text) => self.screen.title(&text)?,
-                Effect::Repaint => self.screen.forget()?,
+                Effect::Repaint => self.screen.invalidate()?,
                 Effect::LoadTheme(name) => {
-                    let theme = self.abilities.theme(&self.paths, &name).map(Box::new);
+                    let theme = self.capabilities.theme(&self.paths, &name).map(Box::new);
                     let saved = theme.is_ok().then(|| theme::save(&self.paths, &name));
                     self.feed(app, Input::Theme(name.clone(), theme))?;
                     if let Some(Err(error)) = saved {
                         self.feed(app, Input::Theme(name, Err(error.context("the theme is not saved"))))?;
                     }
                 }
-                Effect::Run(words) => drop(self.commands.spawn(guest::output_of(words))),
-                Effect::Yield(guest) => self.guest = Some(guest),
+                Effect::Run(words) => drop(self.commands.spawn(external::output_of(words))),
+                Effect::RunInTerminal(external) => self.external = Some(external),
                 Effect::AskColours => self.wants_colours = true,
                 Effect::Patch(_) if self.is_stale => self.is_urgent = true,
                 Effect::Patch(patch) => self.screen.patch(patch)?,

@@ -18,6 +18,7 @@
 //! | 3 | `handover`, `queue`, `settings` |
 //! | 2 | `journal` |
 //! | 1 | `checkpoints`, `replies`, `signals` |
+//! | 0 | `user_git` |
 
 mod approvals;
 mod away;
@@ -49,6 +50,7 @@ mod stages;
 mod supervisor;
 mod tasks;
 mod teams;
+mod user_git;
 
 use std::{
     fs::{File, TryLockError},
@@ -95,13 +97,13 @@ use crate::{
 /// A full channel makes its senders wait: a client's next request, or an agent's next line.
 const CHANNEL: usize = 32;
 /// How long clients get to read their last frames.
-const FAREWELL: Duration = Duration::from_secs(1);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How long clients wait for session hosts that do not answer.
-const ADOPTION: Duration = Duration::from_secs(1);
-/// How long a restart waits for changes that are under way, such as a landing, and how often it looks.
-const UNFINISHED: Duration = Duration::from_secs(10);
-const GLANCE: Duration = Duration::from_millis(2);
+const ADOPTION_TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a restart waits for changes that are under way, such as a landing, and how often it checks on them.
+const RESTART_TIMEOUT: Duration = Duration::from_secs(10);
+const RESTART_POLL: Duration = Duration::from_millis(2);
 
 /// The name of the threads on which the runtime does blocking work.
 pub const BLOCKING_THREAD: &str = "blocking";
@@ -120,14 +122,10 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
     open_files::raise();
     reserve::keep(&paths);
     merge_queue::recover(&paths);
-    // What the sandboxes of a machine that crashed have left in workspaces.
-    paths
-        .placeholders()
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .for_each(|journal| sandbox::sweep(&journal.path()));
+    // After a crash of the machine, sandboxes have left their placeholders in workspaces.
+    for journal in paths.placeholders().read_dir().into_iter().flatten().flatten() {
+        sandbox::sweep(&journal.path());
+    }
     let result =
         serve(&paths, settings, attachment).await.map_err(|error| store::explain(error, &paths.database()));
     if !matches!(result, Ok(Ending::MakeWay | Ending::Replace)) {
@@ -158,7 +156,7 @@ fn revival(paths: &Paths, attachment: Attachment) -> Result<Revival> {
     })
 }
 
-/// The kernel drops the lock when its holder dies, however that happens.
+/// Takes the lock that allows one daemon per home. The kernel drops it when its holder dies, however that happens.
 pub fn lock(paths: &Paths) -> Result<File> {
     let path = paths.daemon_lock();
     let mut file = File::options().create(true).append(true).open(&path)?;
@@ -166,7 +164,7 @@ pub fn lock(paths: &Paths) -> Result<File> {
     let began = Instant::now();
     while let Err(error) = file.try_lock() {
         match error {
-            TryLockError::WouldBlock if began.elapsed() < FAREWELL => {
+            TryLockError::WouldBlock if began.elapsed() < CLOSE_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(10))
             }
             TryLockError::WouldBlock => {
@@ -197,7 +195,7 @@ fn start_logging(paths: &Paths) {
         tracing::error!(at = ?panic.location(), "panicked");
         report(panic);
         // With one task gone, its session would hang. The next daemon takes it up from its last step.
-        // Only blocking work has someone who waits for it, and who fails what it was for. A runner ends its own agent.
+        // Two panics are contained: blocking work fails the job that awaits it, and a runner ends its own agent.
         if std::thread::current().name() != Some(BLOCKING_THREAD) && !runner::is_guarded() {
             std::process::exit(101);
         }
@@ -205,18 +203,21 @@ fn start_logging(paths: &Paths) {
 }
 
 async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Result<Ending> {
-    let (mut signals, stalled_stop) = (Signals::listen()?, Signals::listen()?);
+    let mut signals = Signals::listen()?;
+    let stalled_stop = Signals::listen()?;
     let _outlives_the_terminal = signal(SignalKind::hangup())?;
-    let (mut hosts, revival) = (session_host::find_all(paths)?, revival(paths, attachment)?);
+    let mut hosts = session_host::find_all(paths)?;
+    let revival = revival(paths, attachment)?;
     let file = paths.database();
     let (news_sender, mut news) = mpsc::channel(CHANNEL);
-    let (board, terminals) = (Announcer::new(), Terminals::default());
+    let board = Announcer::new();
+    let terminals = Terminals::default();
     let channels = Channels::new(board.clone());
     let read = || {
         let db = Db::open(&file)?;
         let stored =
             Stored::read(&db, &hosts, &settings.latest().config, news_sender.clone(), revival.clone())?;
-        // They get each notification in this order.
+        // The areas get each notification in this order.
         let areas: Vec<Box<dyn Area>> = vec![
             Box::new(budgets::Budgets::restore(&db)?),
             Box::new(approvals::Approvals::restore(&db, &stored.runs)?),
@@ -265,13 +266,15 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
     };
     let mut supervisor =
         Supervisor::new(Context::new(stored, areas, server.clone(), journal, memory.clone()));
-    repaired.into_iter().for_each(|done| supervisor.repaired(done));
+    if let Some(done) = repaired {
+        supervisor.repaired(done);
+    }
     let (adopted, all_adopted) = watch::channel(false);
     supervisor.adopt(&mut hosts, &all_adopted)?;
-    // Before any task starts, so that no conversation has two writers.
+    // End the hosts that were not adopted before any task starts, so that no conversation has two writers.
     spawn_blocking(|| session_host::quit(hosts)).await?;
     supervisor.settle().await;
-    let limit = tokio::time::Instant::now() + ADOPTION;
+    let limit = tokio::time::Instant::now() + ADOPTION_TIMEOUT;
     while !supervisor.has_heard_all_hosts()
         && let Ok(Some((session, news))) = tokio::time::timeout_at(limit, news.recv()).await
     {
@@ -315,7 +318,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
         let mut restart = None::<(Ending, Instant)>;
         while !supervisor.has_closed() {
             if let Some((ending, asked)) = restart
-                && (!supervisor.has_jobs() && !receipts.has_open() || asked.elapsed() > UNFINISHED)
+                && (!supervisor.has_jobs() && !receipts.has_open() || asked.elapsed() > RESTART_TIMEOUT)
             {
                 // On a full disk no other daemon could start, and this one still serves panes and `clean`.
                 if stall.borrow().is_none() {
@@ -325,7 +328,7 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
                 restart = None;
             }
             let deadline =
-                supervisor.deadline().into_iter().chain(restart.map(|_| Instant::now() + GLANCE)).min();
+                supervisor.deadline().into_iter().chain(restart.map(|_| Instant::now() + RESTART_POLL)).min();
             alarm.set(supervisor.alarm())?;
             tokio::select! {
                 biased;
@@ -377,12 +380,13 @@ async fn serve(paths: &Paths, settings: Settings, attachment: Attachment) -> Res
             store_ended.await.ok();
         }
     };
-    tokio::time::timeout(FAREWELL, farewell).await.ok();
+    tokio::time::timeout(CLOSE_TIMEOUT, farewell).await.ok();
     std::fs::remove_file(&socket.path).ok();
     result
 }
 
 fn failure_of_store(cause: Option<anyhow::Error>, paths: &Paths) -> anyhow::Error {
-    let (cause, file) = (cause.unwrap_or_else(|| anyhow!("it closed")), paths.database());
+    let cause = cause.unwrap_or_else(|| anyhow!("it closed"));
+    let file = paths.database();
     store::explain(cause.context(format!("cannot write {}", file.display())), &file)
 }

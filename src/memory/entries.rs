@@ -9,6 +9,7 @@ use super::terms;
 use crate::{
     model::{
         Entry, EntryId, EntryKind, EntryOrigin, EntryState, Fingerprint, Link, Sentence, SessionId, limits,
+        text,
     },
     policy::secrets,
     protocol::{EntryFilter, Expiry, ImportedEntry, NewEntry, Page, Revision},
@@ -56,7 +57,7 @@ fn identity(entry: &Entry, repeat: u32) -> Fingerprint {
 
 pub(super) fn clean(text: &str) -> Result<String> {
     limits::check_entry(text)?;
-    Ok(secrets::redact(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim()))
+    Ok(secrets::redact(text::without_bom_and_crlf(text).trim()))
 }
 
 #[derive(Clone, Copy)]

@@ -21,6 +21,7 @@ mod loss;
 #[cfg(test)]
 pub mod mangle;
 mod memory;
+mod mutex;
 mod network;
 mod pattern;
 mod problem;
@@ -73,9 +74,10 @@ pub use landing::{
 pub use layout::{Divider, Layout, Preset, Side};
 pub use loss::{Discards, Loss};
 pub use memory::{
-    Block, BlockItem, Briefing, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit,
-    Fingerprint, Link, Statement,
+    Block, BlockItem, ContextLayer, Entry, EntryKind, EntryOrigin, EntryState, FileEdit, Fingerprint, Link,
+    PromptContext, Statement,
 };
+pub use mutex::lock;
 pub use network::{
     AddressScope, Connection, Destination, Expected, HostPattern, LOCALHOST, NetworkMode, Port,
     canonical_host,
@@ -90,7 +92,7 @@ pub use push::{Push, PushedRefs};
 pub use review::{Comment, Comments, Place, Viewed};
 pub use risk::{ApprovalMode, Class, Concern, Span};
 pub use rule::{Effect, Reach, Rule, Scope};
-pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Sight};
+pub use sandbox::{GrantOffer, Mount, MountKind, MountPlan, Need, SandboxLevel, SharedPath, Visibility};
 pub use screen::{
     Colour, Copying, Cursor, Look, Palette, Row, Run, Screen, ScreenChange, ScreenStatus, Size, TerminalInput,
 };
@@ -98,7 +100,7 @@ pub use sentence::{Sentence, suggestion};
 pub use session::{AttentionOrder, Session, SessionState, Tuning};
 pub use session_name::{SessionRef, check_name, name_from_prompt};
 pub use stage::{ChangeSum, CheckResult, Overlap, Stage, Work};
-pub use task::{Outcome, Priority, Progress, Rank, Sequel, Task, TaskOptions, TaskState};
+pub use task::{AfterSummary, Outcome, Priority, Progress, Rank, Task, TaskOptions, TaskState};
 pub use team::{Member, MessageKind, OWN_SERVER, Sender, Team, TeamCall, TeamMessage};
 pub use timing::{Timing, Zone};
 pub use usage::{RateLimit, Usage};

@@ -13,7 +13,7 @@ use super::{
     value::Value,
 };
 use crate::{
-    config::{expand_home, knowledge::ListName},
+    config::{expand_home, knowledge::ListName, without_dots},
     model::{Action, Class, Destination, FileDiff, FileStatus, LineMatching, OWN_SERVER, limits},
 };
 
@@ -92,7 +92,7 @@ impl Classifier {
         }
         // An agent may fold `..` before it follows links, or after.
         let path = self.context.cwd.join(path);
-        let mut ways = vec![super::disk::folded(&path), path];
+        let mut ways = vec![without_dots(&path), path];
         ways.dedup();
         let judge = |path: &std::path::PathBuf| {
             self.judge_path(&path.to_string_lossy().into(), access, &mut { limits::GLOB_ENTRIES })

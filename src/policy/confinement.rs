@@ -7,10 +7,9 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::disk;
 use crate::{
-    config::sandbox::SandboxDefaults,
-    model::{Destination, GrantOffer, MountPlan, Need, Sight},
+    config::{sandbox::SandboxDefaults, without_dots},
+    model::{Destination, GrantOffer, MountPlan, Need, Visibility},
 };
 
 /// What a sandbox shows.
@@ -79,13 +78,13 @@ impl Confinement {
             return true;
         }
         let written = address.trim_start_matches("file://").trim_start_matches("../");
-        let path = disk::folded(&workspace.join(address.trim_start_matches("file://")));
+        let path = without_dots(&workspace.join(address.trim_start_matches("file://")));
         !written.contains("..")
             && !written.contains('%')
             && path.canonicalize().is_ok_and(|real| real == path)
             && !path.starts_with(workspace)
             && !path.starts_with(own_data)
-            && self.layout.plan.sight(&path) != Sight::Writable
+            && self.layout.plan.visibility(&path) != Visibility::Writable
     }
 
     pub fn new(

@@ -11,7 +11,7 @@ use std::{
     },
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
-    sync::{Mutex, PoisonError},
+    sync::Mutex,
 };
 
 use anyhow::{Context, Result, bail};
@@ -26,7 +26,7 @@ use super::{
     ENTER, OWN_BINARY_INSIDE, Spec, Start, Streams,
     network::{Namespace, seccomp},
 };
-use crate::model::{Environment, text};
+use crate::model::{Environment, lock, text};
 
 /// The flags of every sandbox. Its network namespace is joined before bwrap starts. Root would keep its
 /// capabilities unless they were dropped.
@@ -60,7 +60,7 @@ pub fn find(shell: &Environment, workspace: &Path) -> Result<PathBuf> {
     static WORKING: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
     let bwrap = find_program("bwrap", shell, workspace)
         .context("bwrap is not installed. Install the package bubblewrap")?;
-    let mut working = WORKING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut working = lock(&WORKING);
     if !working.contains(&bwrap) {
         probe(&bwrap)?;
         working.push(bwrap.clone());

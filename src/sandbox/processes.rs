@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     os::{fd::AsFd, unix::process::CommandExt},
     process::{Child, Command},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
@@ -14,10 +14,12 @@ use nix::{
     unistd::Pid,
 };
 
+use crate::model::lock;
+
 /// Held while a child is waited for, since a reaper collects whatever has ended.
 pub fn own_children() -> MutexGuard<'static, ()> {
     static WAITING: Mutex<()> = Mutex::new(());
-    WAITING.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&WAITING)
 }
 
 pub fn limit_time(command: &mut Command, seconds: u32) {

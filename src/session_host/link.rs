@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     config::Paths,
-    model::{ProgramStatus, Screen},
+    model::{ProgramStatus, Screen, lock},
     protocol::{Line, LineReader, encode},
     sandbox::{self, control::Message},
 };
@@ -168,7 +168,7 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0.state)
     }
 
     fn send(&self, frame: ToHost) {

@@ -35,24 +35,26 @@ const RANKED: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is the index of another store")]
-pub struct Foreign;
+pub struct ForeignIndex;
 
 pub struct Index {
     file: PathBuf,
     own: Connection,
     log: Db,
-    /// The last event that it has.
+    /// The last event that is indexed.
     seq: Seq,
 }
 
 impl Index {
-    /// It also erases the sessions that have been removed.
+    /// Opens the index, and erases the sessions that have been removed from the log.
     pub fn open(file: &Path, database: &Path) -> Result<Self> {
-        let (mut own, log) = (Connection::open(file)?, Db::open_to_read(database)?);
+        let mut own = Connection::open(file)?;
+        let log = Db::open_to_read(database)?;
         own.execute_batch(
             "PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON",
         )?;
-        let (source, setting_up) = (format!("{VERSION} {}", log.identity()?), own.transaction()?);
+        let source = format!("{VERSION} {}", log.identity()?);
+        let setting_up = own.transaction()?;
         setting_up.execute_batch(SCHEMA)?;
         setting_up.execute(
             "INSERT INTO progress SELECT ?, 0 WHERE NOT EXISTS (SELECT * FROM progress)",
@@ -61,7 +63,7 @@ impl Index {
         let (known, seq): (String, i64) =
             setting_up.query_one("SELECT source, seq FROM progress", [], |row| row.try_into())?;
         // A store that was put back from a copy is behind its index.
-        ensure!(known == source && Seq(seq) <= log.counters()?.event, Foreign);
+        ensure!(known == source && Seq(seq) <= log.counters()?.event, ForeignIndex);
         let indexed: Vec<(i64, i64)> = setting_up
             .prepare("SELECT stretch, session FROM stretches")?
             .query_map([], |row| row.try_into())?
@@ -143,7 +145,7 @@ impl Index {
         Ok(Found { hits, unindexed: self.left()? })
     }
 
-    /// The best first. Scores of two tables cannot be compared, so each counts as a share of its table's best.
+    /// The matches, best first. Scores of two tables cannot be compared, so each counts as a share of its table's best.
     fn rank(&self, query: &Query, sessions: Option<&[SessionId]>) -> Result<Vec<Seq>> {
         let phrases = query.0.iter().map(|term| {
             format!("\"{}\"{}", spaced(&term.text).replace('\0', " "), if term.is_prefix { "*" } else { "" })
@@ -174,7 +176,8 @@ impl Index {
                 .query_map(params![wanted, most as i64], |row| row.try_into())?
                 .collect::<Result<_, _>>()?)
         };
-        let (mut ranked, file) = (Vec::new(), &self.file);
+        let mut ranked = Vec::new();
+        let file = &self.file;
         // The newest table is enough for a common word. The others are searched several at once.
         let (newest, older) = stretches.split_at(stretches.len().min(1));
         for group in std::iter::once(newest).chain(older.chunks(rayon::current_num_threads())) {

@@ -11,7 +11,7 @@ use memchr::memmem;
 const ESCAPE: u8 = 0x1b;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
-/// How long bytes wait that are a whole key by themselves, and also the start of a sequence.
+/// How long to wait after bytes that are both a whole key and the start of a sequence.
 const KEY_TIMEOUT: Duration = Duration::from_millis(50);
 /// The same, once the link has been seen to cut a sequence for longer than that.
 const SLOW_KEY_TIMEOUT: Duration = Duration::from_millis(300);
@@ -30,7 +30,7 @@ pub struct Decoder {
     /// The bytes that have just waited in vain, and were taken for keys.
     timed_out: Vec<u8>,
     is_link_slow: bool,
-    /// The bytes of an open paste in which its end cannot begin.
+    /// How many bytes of an open paste have been searched for its end.
     searched: usize,
 }
 
@@ -70,7 +70,8 @@ impl Decoder {
     }
 
     fn decode(&mut self, is_final: bool) -> Vec<Event> {
-        let (mut events, mut rest) = (Vec::new(), &self.pending[..]);
+        let mut events = Vec::new();
+        let mut rest = &self.pending[..];
         while !rest.is_empty() {
             let length = if rest.starts_with(PASTE_START) {
                 let from = std::mem::take(&mut self.searched);
@@ -197,7 +198,8 @@ fn base_key(sequence: &str) -> Option<char> {
 }
 
 fn latin(letter: char) -> Option<char> {
-    let (letter, [own, latin]) = (letter.to_lowercase().next()?, CYRILLIC);
+    let letter = letter.to_lowercase().next()?;
+    let [own, latin] = CYRILLIC;
     own.chars().zip(latin.chars()).find_map(|(own, latin)| (own == letter).then_some(latin))
 }
 

@@ -14,7 +14,7 @@ use crate::{
 
 pub struct Budgets(BTreeMap<BudgetScope, Budget>);
 
-/// Those that a session's work counts towards.
+/// The budget scopes that a session's work counts towards.
 pub fn scopes(session: &Session) -> impl Iterator<Item = BudgetScope> + use<> {
     [BudgetScope::Session(session.id)]
         .into_iter()
@@ -45,7 +45,7 @@ impl Budgets {
         self.0.insert(budget.scope, budget);
     }
 
-    /// Says whether there was one.
+    /// Returns whether the scope had a budget.
     pub fn remove(&mut self, scope: BudgetScope, journal: &mut Journal) -> bool {
         let was_there = self.0.remove(&scope).is_some();
         if was_there {
@@ -58,12 +58,13 @@ impl Budgets {
     pub fn spend(&mut self, session: &Session, usage: Usage, now: Timestamp, journal: &mut Journal) {
         self.turn_day(now, journal);
         for mut budget in Vec::from_iter(self.of(session).cloned()) {
-            budget.spent.add(Usage { context_used: None, context_size: None, ..usage });
+            budget.spent.add(usage.without_context());
             self.save(budget, journal);
         }
     }
 
-    /// Only a task that waits for midnight sets the alarm for it; otherwise this comes with whatever happens next.
+    /// Starts a new day if one is due. The alarm rings at midnight only if a task waits for it; otherwise the next event
+    /// calls this.
     pub fn turn_day(&mut self, now: Timestamp, journal: &mut Journal) {
         if let Some(day) = self.get(BudgetScope::Day).filter(|day| day.resets_at.is_some_and(|at| at <= now))
         {
@@ -91,7 +92,7 @@ pub fn begin<'a>(
 ) -> Budget {
     let mut spent = Usage::default();
     for session in sessions.filter(|session| counts_towards(session, scope)) {
-        spent.add(Usage { context_used: None, context_size: None, ..session.usage });
+        spent.add(session.usage.without_context());
     }
     Budget { scope, allowance, spent, reached: false, zone: Zone::default(), resets_at: None }
 }

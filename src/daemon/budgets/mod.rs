@@ -55,7 +55,7 @@ impl Area for Budgets {
     }
 }
 
-/// Without those of archived sessions.
+/// All budgets but those of archived sessions.
 fn current<'a>(budgets: &'a Budgets, cx: &Context) -> impl Iterator<Item = &'a Budget> {
     let is_archived = |id| cx.sessions.get(id).is_ok_and(|session| session.archived);
     budgets.iter().filter(move |budget| !matches!(budget.scope, BudgetScope::Session(id) if is_archived(id)))
@@ -119,11 +119,12 @@ fn cut_if_overspent(budgets: &Budgets, cx: &mut Context, id: SessionId) -> Resul
     Ok(())
 }
 
-/// Holds each session's next task, or lets it go, as its budgets stand.
+/// Holds or releases each session's next task, according to its budgets.
 fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     let mut changes = Vec::new();
     for task in cx.queue.next_up() {
-        let (session, is_held) = (cx.sessions.get(task.session)?, task.reason == Some(Reason::Budget));
+        let session = cx.sessions.get(task.session)?;
+        let is_held = task.reason == Some(Reason::Budget);
         let is_next = session.state == SessionState::Idle;
         let budget = is_next.then(|| used_up(budgets, cx, session)).flatten();
         let detail = budget.map(|budget| format!("{}\n{}", complaint(cx, budget), ledger::remedy(budget)));
@@ -133,7 +134,7 @@ fn hold_tasks(budgets: &mut Budgets, cx: &mut Context) -> Result<()> {
     }
     for (id, session, hold) in changes {
         let Some((detail, budget)) = hold else {
-            cx.queue.change(id, &mut cx.journal, Task::let_go);
+            cx.queue.change(id, &mut cx.journal, Task::clear_hold);
             continue;
         };
         if budgets.get(budget.scope).is_some_and(|budget| !budget.reached) {

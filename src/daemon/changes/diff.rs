@@ -10,7 +10,10 @@ use super::{
 };
 use crate::{
     config::{Paths, knowledge::Knowledge},
-    daemon::checkpoints::{Site, project_git, recorder, runs_outside},
+    daemon::{
+        checkpoints::{TrackedWorkspace, runs_outside},
+        user_git::{project_git, recorder},
+    },
     model::{ChangedFile, Landing, Sentence, TurnCheckpoints, Viewed, limits, text},
     protocol::{Diff, Extent, Hunks, Page, ToLand},
     workspace::{
@@ -20,8 +23,12 @@ use crate::{
     },
 };
 
-/// Leaves out what others did, unless it is to the same files.
-pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) -> Result<Changes> {
+/// The net changes of these turns. Other people's changes are left out, unless they are to the same files.
+pub(super) fn standing(
+    tracked: &TrackedWorkspace,
+    turns: &[&TurnCheckpoints],
+    extent: Extent,
+) -> Result<Changes> {
     let mut pairs = Vec::new();
     for turn in turns {
         pairs.extend(turn.steps.iter().map(|step| (turn.began_at, (&step.before, &step.after))));
@@ -30,9 +37,9 @@ pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) 
         pairs.extend(amendments.map(|step| (step.at, (&step.before, &step.after))));
     }
     pairs.sort_by_key(|(at, _)| *at);
-    let mut changes = site.store.changes(pairs.into_iter().map(|(_, pair)| pair))?;
+    let mut changes = tracked.store.changes(pairs.into_iter().map(|(_, pair)| pair))?;
     let uncertain = turns.iter().flat_map(|turn| &turn.steps).filter(|step| step.is_uncertain);
-    for path in site.store.changes(uncertain.map(|step| (&step.before, &step.after)))?.keys() {
+    for path in tracked.store.changes(uncertain.map(|step| (&step.before, &step.after)))?.keys() {
         changes.get_mut(path).into_iter().for_each(|change| change.is_uncertain = true);
     }
     Ok(changes)
@@ -42,14 +49,14 @@ pub(super) fn standing(site: &Site, turns: &[&TurnCheckpoints], extent: Extent) 
 enum Source {
     Nothing,
     Landing(Box<Preview>, Vec<ChangedFile>),
-    Turns(Site, Changes),
+    Turns(TrackedWorkspace, Changes),
 }
 
 /// A file with its place among those of its source.
 type Placed = (usize, ChangedFile);
 
 impl Source {
-    /// Fills in what `diff` says of all files.
+    /// Opens the source for `extent`, and fills in the fields of `diff` that describe all its files.
     fn open(subject: &SessionFiles, extent: Extent, diff: &mut Diff) -> Result<Self> {
         let changing = || subject.turn_checkpoints.iter().filter(|turn| turn.has_changed_files());
         let turns = subject.turns(extent, changing().next_back())?;
@@ -75,10 +82,10 @@ impl Source {
         if !turns.iter().any(|turn| turn.has_changed_files()) {
             return Ok(Self::Nothing);
         }
-        let site = subject.site()?;
-        let mut changes = standing(&site, &turns, extent)?;
-        checkpoint::leave_others_out(&site.store, &mut changes)?;
-        Ok(Self::Turns(site, changes))
+        let tracked = subject.tracked()?;
+        let mut changes = standing(&tracked, &turns, extent)?;
+        checkpoint::leave_others_out(&tracked.store, &mut changes)?;
+        Ok(Self::Turns(tracked, changes))
     }
 
     /// The number of files, or of those named `only`, and those after the first `skip`.
@@ -98,17 +105,17 @@ impl Source {
                     Box::new(wanted.into_iter().skip(skip).map(|(place, file)| Ok((place, file.clone())))),
                 )
             }
-            (Self::Turns(site, changes), None) => (
+            (Self::Turns(tracked, changes), None) => (
                 checkpoint::count_files(changes),
-                Box::new(site.describe(changes, skip).map(|file| Ok((0, file?)))),
+                Box::new(tracked.describe(changes, skip).map(|file| Ok((0, file?)))),
             ),
-            (Self::Turns(site, changes), Some(wanted)) => {
+            (Self::Turns(tracked, changes), Some(wanted)) => {
                 let mut changes = changes.clone();
                 // An ignored folder is listed as one file.
                 changes.retain(|path, change| {
                     path.to_string_lossy() == wanted || change.ignored() > 0 && path.starts_with(wanted)
                 });
-                let files = Vec::from_iter(site.describe(&changes, skip).map(|file| Ok((0, file?))));
+                let files = Vec::from_iter(tracked.describe(&changes, skip).map(|file| Ok((0, file?))));
                 (checkpoint::count_files(&changes), Box::new(files.into_iter()))
             }
         }
@@ -125,8 +132,8 @@ impl Source {
         let contents = match self {
             _ if file.is_opaque || file.is_link() => [None, None],
             Self::Landing(preview, _) => preview.contents(*place)?,
-            Self::Turns(site, changes) if let Some(change) = changes.get(Path::new(&file.path)) => {
-                checkpoint::contents(&site.store, change)?
+            Self::Turns(tracked, changes) if let Some(change) = changes.get(Path::new(&file.path)) => {
+                checkpoint::contents(&tracked.store, change)?
             }
             Self::Nothing | Self::Turns(..) => [None, None],
         };
@@ -142,7 +149,8 @@ fn empty() -> Diff {
 
 pub fn run(subject: &SessionFiles, extent: Extent, hunks: &Hunks, after: i64) -> Result<Diff> {
     let mut diff = empty();
-    let (source, skip) = (Source::open(subject, extent, &mut diff)?, usize::try_from(after)?);
+    let source = Source::open(subject, extent, &mut diff)?;
+    let skip = usize::try_from(after)?;
     let viewed = if extent.is_whole() { ViewedFiles::of(subject)? } else { ViewedFiles::default() };
     let only = if let Hunks::Of(path) = hunks { Some(path.as_str()) } else { None };
     let with_state = |placed: Result<Placed>| {
@@ -184,7 +192,7 @@ pub(super) fn find(subject: &SessionFiles, extent: Extent, wanted: &str) -> Resu
     found.find_map(Result::transpose).with_context(|| not_among(wanted))?
 }
 
-/// The same without its hunks, and with its texts.
+/// Like [`find`], but with the file's old and new text in place of its hunks.
 pub(super) fn find_with_texts(subject: &SessionFiles, wanted: &str) -> Result<(ChangedFile, Texts)> {
     let source = Source::open(subject, Extent::Session, &mut empty())?;
     let found = subject.meanings(wanted).find_map(|path| source.files(Some(&path), 0).1.next());
@@ -212,7 +220,8 @@ pub fn preview(subject: &SessionFiles, checkout: &Isolated) -> Result<Preview> {
 }
 
 pub fn flagged_files(paths: &Paths, preview: &Preview) -> Result<Vec<ChangedFile>> {
-    let (lists, mut files) = (Knowledge::only_lists(paths)?, preview.files()?);
+    let lists = Knowledge::only_lists(paths)?;
+    let mut files = preview.files()?;
     files.iter_mut().for_each(|file| file.runs_outside = runs_outside(&lists, &file.path));
     Ok(files)
 }
@@ -228,14 +237,15 @@ pub fn to_land(preview: &Preview) -> ToLand {
     }
 }
 
-/// Gives it one page of `files`, which begin at `after`.
+/// Fills the diff with one page of `files`, which begin at `after`.
 fn fill(
     mut diff: Diff,
     files: impl Iterator<Item = Result<ChangedFile>>,
     hunks: &Hunks,
     after: i64,
 ) -> Result<Diff> {
-    let (skip, mut bytes) = (usize::try_from(after)?, 0);
+    let skip = usize::try_from(after)?;
+    let mut bytes = 0;
     let most = if *hunks == Hunks::Glimpse { limits::CHANGE_EVENTS } else { limits::DIFF_FILES };
     for file in files.take(most) {
         let mut file = file?;

@@ -1,4 +1,4 @@
-//! What the work on a session's files starts from, once it has left the loop.
+//! The inputs of a job that reads or restores a session's files.
 
 use std::path::{Component, PathBuf};
 
@@ -6,16 +6,16 @@ use anyhow::{Result, ensure};
 
 use crate::{
     config::Paths,
-    daemon::checkpoints::Site,
+    daemon::checkpoints::TrackedWorkspace,
     model::{Environment, Session, TurnCheckpoints},
     protocol::Extent,
 };
 
-/// What the loop knows when such work begins.
+/// What the loop knows about the session when the job begins.
 pub struct SessionFiles {
     pub paths: Paths,
     pub shell: Environment,
-    /// The client's.
+    /// The client's current folder.
     pub cwd: PathBuf,
     pub session: Session,
     /// Oldest first.
@@ -23,8 +23,8 @@ pub struct SessionFiles {
 }
 
 impl SessionFiles {
-    pub(super) fn site(&self) -> Result<Site> {
-        Site::open(&self.paths, &self.session.workspace, &self.shell)
+    pub(super) fn tracked(&self) -> Result<TrackedWorkspace> {
+        TrackedWorkspace::open(&self.paths, &self.session.workspace, &self.shell)
     }
 
     /// The paths within the workspace that a client can mean: from its own folder, and else from the top.

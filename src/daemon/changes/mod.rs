@@ -16,24 +16,24 @@ use jiff::{SignedDuration, Timestamp};
 use self::clean::Sweep;
 pub use self::files::SessionFiles;
 use super::{
-    checkpoints::Site,
+    checkpoints::TrackedWorkspace,
     context::{Area, Context, Handled, Job, Notification, Run, Wait},
     runner::machine::Input,
 };
 use crate::{
     config::reserve,
     model::{Actor, Environment, EventBody, Sentence, Session, SessionId, TurnCheckpoints},
-    protocol::{ChangeOp, ChangeRequest, Cleaning, Diff, Extent, Fate, Hunks, Reply, Topic, Update},
+    protocol::{ChangeOp, ChangeRequest, CleanAction, Cleaning, Diff, Extent, Hunks, Reply, Topic, Update},
     store::{Db, Write},
 };
 
-/// Of the undos that an agent has yet to be told of, the newest.
+/// The most undos that are kept to tell the agent of. The oldest are dropped.
 const UNTOLD: usize = 10;
 /// Nobody knows when a daemon died. What was written this long after its last call began may be the user's.
 const LONG_CALL: SignedDuration = SignedDuration::from_mins(10);
 
 pub struct Changes {
-    /// Of the turns that the last daemon could not close.
+    /// The checkpoints of the turns that the last daemon could not close.
     unclosed: Vec<TurnCheckpoints>,
 }
 
@@ -66,8 +66,9 @@ fn salvage(cx: &mut Context, mut checkpoints: TurnCheckpoints) {
         return;
     };
     let work = move || {
-        let site = Site::open(&paths, &checkpoints.workspace, &Environment::current())?;
-        site.salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
+        let tracked = TrackedWorkspace::open(&paths, &checkpoints.workspace, &Environment::current())?;
+        tracked
+            .salvage(&known, Some(checkpoints.seen_at + LONG_CALL))?
             .into_iter()
             .for_each(|step| checkpoints.add(step));
         anyhow::Ok(TurnCheckpoints { seen_at: Timestamp::now(), ..checkpoints })
@@ -112,7 +113,8 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         ChangeOp::Diff { extent, hunks, after } => {
             let is_all = extent == Extent::Session && !matches!(hunks, Hunks::Of(_));
             let then = move |diff: Result<Diff>, cx: &mut Context| {
-                let (diff, session) = (diff?, cx.sessions.get(id)?);
+                let diff = diff?;
+                let session = cx.sessions.get(id)?;
                 // Nothing tells of the operator's own edits in a checkout until it is looked at.
                 if is_all && is_news(&diff, session) {
                     cx.notify(Notification::WorkChanged(id));
@@ -125,12 +127,11 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
         ChangeOp::Unview { path } => review::unview(files, path),
         ChangeOp::Comment { path, place, text } => review::comment(files, path, place, text),
         ChangeOp::Undo { undo_kind, extent, options, is_real } => {
-            ensure!(
-                !options.conversation || !cx.runs.is_attended(id),
-                "{} is in its own interface; hand it back first",
-                files.session.name
-            );
-            let (memory, config) = (cx.memory.clone(), cx.settings.config.clone());
+            if options.conversation {
+                cx.runs.ensure_supervised(&files.session)?;
+            }
+            let memory = cx.memory.clone();
+            let config = cx.settings.config.clone();
             let agent_shell = cx.sessions.shell(id).unwrap_or_else(|| Arc::new(files.shell.clone()));
             let request = undo::Request { undo_kind, extent, options, is_real, config, agent_shell };
             let work = move || undo::run(&files, &memory, request);
@@ -139,7 +140,7 @@ pub async fn handle(cx: &mut Context, request: &ChangeRequest) -> Result<Handled
     })
 }
 
-/// Whether what would land differs from what the session's stage rests on.
+/// Whether this diff differs from the one that the session's stage was computed from.
 fn is_news(diff: &Diff, Session { work, state, .. }: &Session) -> bool {
     let is_comparable = diff.to_land.is_some() && diff.files.items.len() == diff.count;
     let size = Some(diff.sum()).filter(|size| size.files > 0);
@@ -213,7 +214,7 @@ pub async fn clean(cx: &mut Context, request: &Cleaning) -> Result<Handled> {
         let (leftovers, turns) = result?;
         turns.into_iter().for_each(|turn| cx.journal.write(Write::RemoveTurnCheckpoints(turn)));
         let is_gone = |session: &Session| {
-            let mut removed = leftovers.items.iter().filter(|item| item.action == Fate::Remove);
+            let mut removed = leftovers.items.iter().filter(|item| item.action == CleanAction::Remove);
             leftovers.done
                 && session.isolation.is_some()
                 && removed.any(|item| item.path == session.workspace)

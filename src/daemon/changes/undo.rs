@@ -9,12 +9,13 @@ use super::{diff, files::SessionFiles, rewind};
 use crate::{
     config::Config,
     daemon::{
-        checkpoints::{Site, attribution::Call, project_git},
+        checkpoints::{TrackedWorkspace, attribution::Call},
         memory::MemoryService,
+        user_git::project_git,
     },
     model::{
-        Amendment, ChangedFile, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, ThreadHead,
-        TurnCheckpoints, UndoAction, UndoRecord, limits, text,
+        Amendment, ChangedFile, Entry, EntryId, Environment, FileStatus, NamedUndo, RefChange, Step, TaskId,
+        ThreadHead, TurnCheckpoints, UndoAction, UndoRecord, limits, text,
     },
     policy::Footprint,
     profile::Profile,
@@ -23,11 +24,11 @@ use crate::{
         checkpoint::{self, Changes},
         git,
         hunks::Hunk,
-        refs::{self, Restoring},
+        refs::{self, RestorePlan},
     },
 };
 
-/// Of the files that the agent is told by name.
+/// The most files that are named to the agent.
 const NAMED: usize = 20;
 
 pub struct UndoOutcome {
@@ -46,7 +47,7 @@ struct Plan {
     what: String,
     changes: Changes,
     refs: Vec<RefChange>,
-    /// Those that someone else may have changed.
+    /// The refs that someone else may have changed.
     uncertain_refs: Vec<RefChange>,
     entries: Vec<EntryId>,
     reverted: Option<String>,
@@ -97,12 +98,12 @@ fn last_taken_back(turn: &TurnCheckpoints) -> Option<Timestamp> {
     reverts.chain(turn.undone.as_ref().map(|undone| undone.at)).max()
 }
 
-/// What these steps did. Without `with_uncertain`, a file that only an uncertain one has changed is marked.
-fn changes_of(site: &Site, steps: &[&Step], with_uncertain: bool) -> Result<Changes> {
+/// The net changes of these steps. Without `with_uncertain`, a file that only an uncertain step has changed is marked.
+fn changes_of(tracked: &TrackedWorkspace, steps: &[&Step], with_uncertain: bool) -> Result<Changes> {
     let (meant, doubted): (Vec<&Step>, Vec<_>) =
         steps.iter().partition(|step| with_uncertain || !step.is_uncertain);
     let compose =
-        |steps: Vec<&Step>| site.store.changes(steps.into_iter().map(|step| (&step.before, &step.after)));
+        |steps: Vec<&Step>| tracked.store.changes(steps.into_iter().map(|step| (&step.before, &step.after)));
     let mut changes = compose(doubted)?;
     changes.values_mut().for_each(|change| change.is_uncertain = true);
     changes.extend(compose(meant)?);
@@ -110,7 +111,7 @@ fn changes_of(site: &Site, steps: &[&Step], with_uncertain: bool) -> Result<Chan
 }
 
 fn plan_undo(
-    site: &Site,
+    tracked: &TrackedWorkspace,
     turn_checkpoints: &mut [TurnCheckpoints],
     to_risky: bool,
     options: UndoOptions,
@@ -143,7 +144,7 @@ fn plan_undo(
     };
     Ok(Plan {
         what: format!("undo {label}{}", if to_risky { " from its last risky action on" } else { "" }),
-        changes: checkpoint::reversed(changes_of(site, &steps, options.uncertain)?),
+        changes: checkpoint::reversed(changes_of(tracked, &steps, options.uncertain)?),
         refs: refs(true),
         uncertain_refs: refs(false),
         entries,
@@ -153,7 +154,7 @@ fn plan_undo(
 
 fn plan_redo(
     subject: &SessionFiles,
-    site: &Site,
+    tracked: &TrackedWorkspace,
     turn_checkpoints: &mut [TurnCheckpoints],
     label: &str,
 ) -> Result<Plan> {
@@ -162,7 +163,7 @@ fn plan_redo(
     if let Some(Amendment { before, after, reverted, .. }) = amendments.find(|step| Some(step.at) == newest)
         && let Some(path) = reverted.take()
     {
-        let mut changes = site.store.changes([(&*after, &*before)])?;
+        let mut changes = tracked.store.changes([(&*after, &*before)])?;
         changes.retain(|changed, _| is_at_or_below(changed, &path));
         return Ok(Plan { what: format!("bring back the changes to {path}"), changes, ..Plan::default() });
     }
@@ -180,10 +181,11 @@ fn plan_redo(
     let amendments = subject.turn_checkpoints.iter().flat_map(|turn| &turn.amendments);
     let mut reverts = Vec::from_iter(amendments.filter(|one| one.reverted.is_some() && Some(one.at) > began));
     reverts.sort_by_key(|one| one.at);
-    let mut changes = changes_of(site, &steps, true)?;
+    let mut changes = changes_of(tracked, &steps, true)?;
     if !reverts.is_empty() {
         let own = steps.iter().map(|step| (&step.before, &step.after));
-        let mut all = site.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
+        let mut all =
+            tracked.store.changes(own.chain(reverts.iter().map(|one| (&one.before, &one.after))))?;
         all.retain(|path, _| changes.contains_key(path));
         changes = all;
     }
@@ -220,14 +222,14 @@ fn plan_revert(
     let named = named.with_context(|| diff::not_among(wanted))?;
     changes.retain(|path, _| is_at_or_below(path, &named));
     for (path, change) in &mut changes {
-        // To name a file is to mean it.
+        // A file that the user names is reverted even if it is uncertain.
         change.is_uncertain &= !options.uncertain && path.to_string_lossy() != named;
     }
     let what = format!("revert {named} in {label}");
     Ok(Plan { what, changes: checkpoint::reversed(changes), reverted: Some(named), ..Plan::default() })
 }
 
-fn plan_hunk(site: &Site, file: ChangedFile, line: usize) -> Result<Plan> {
+fn plan_hunk(tracked: &TrackedWorkspace, file: ChangedFile, line: usize) -> Result<Plan> {
     let path = &file.path;
     ensure!(!file.is_opaque && !file.is_link(), "{path} has no lines that can be reverted; revert all of it");
     let hunk = Hunk::all(&file.diff).into_iter().find(|hunk| hunk.holds(line));
@@ -238,7 +240,7 @@ fn plan_hunk(site: &Site, file: ChangedFile, line: usize) -> Result<Plan> {
             hunk.span().start(),
             hunk.span().end()
         ),
-        changes: checkpoint::edited(&site.store, path.as_ref(), |text| hunk.revert(text))?,
+        changes: checkpoint::edited(&tracked.store, path.as_ref(), |text| hunk.revert(text))?,
         reverted: Some(path.clone()),
         ..Plan::default()
     })
@@ -248,9 +250,9 @@ pub struct Request {
     pub undo_kind: UndoKind,
     pub extent: Extent,
     pub options: UndoOptions,
-    /// Otherwise it only lists what it would do.
+    /// False for a dry run, which only lists what it would do.
     pub is_real: bool,
-    /// These say where the agent saves its conversations.
+    /// `config` and `agent_shell` say where the agent saves its conversations.
     pub config: Arc<Config>,
     pub agent_shell: Arc<Environment>,
 }
@@ -260,21 +262,16 @@ pub fn run(
     memory: &MemoryService,
     Request { mut undo_kind, extent, options, is_real, config, agent_shell }: Request,
 ) -> Result<UndoOutcome> {
-    let (mut turn_checkpoints, site): (Vec<_>, _) = (
-        choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned().collect(),
-        subject.site()?,
-    );
-    for turn in &mut turn_checkpoints {
-        if let Some(known) = turn.unclosed.take() {
-            let steps = site
-                .salvage(&known, Some(turn.seen_at))
-                .context("nothing was changed, since no checkpoint could be made first")?;
-            steps.into_iter().for_each(|step| turn.add(step));
-        }
-    }
+    let mut turn_checkpoints =
+        Vec::from_iter(choose(subject, &undo_kind, extent, options.conversation)?.into_iter().cloned());
+    let tracked = subject.tracked()?;
+    close_turns(&tracked, &mut turn_checkpoints)?;
     let last = turn_checkpoints.last().context("no turn was chosen")?;
-    let (brief, label, began_on) = (last.brief(), last.brief().to_string(), last.branch.clone());
-    let (is_redo, spared) = (undo_kind == UndoKind::Redo, turn_checkpoints[0].began_at);
+    let brief = last.brief();
+    let label = last.brief().to_string();
+    let began_on = last.branch.clone();
+    let is_redo = undo_kind == UndoKind::Redo;
+    let began_at = turn_checkpoints[0].began_at;
     let head = if options.conversation {
         let spec = config.profile(&subject.paths, &subject.session.profile)?.spec(subject.session.sandbox);
         Some(rewind::head_before(&turn_checkpoints, subject, &Profile { spec, shell: agent_shell })?)
@@ -285,7 +282,7 @@ pub fn run(
     };
     let mut warnings = Vec::new();
     let revert = |wanted: &str, turns: &[TurnCheckpoints]| {
-        let changes = diff::standing(&site, &Vec::from_iter(turns), extent)?;
+        let changes = diff::standing(&tracked, &Vec::from_iter(turns), extent)?;
         plan_revert(
             subject,
             changes,
@@ -295,73 +292,55 @@ pub fn run(
         )
     };
     let plan = match &mut undo_kind {
-        UndoKind::Undo => plan_undo(&site, &mut turn_checkpoints, false, options, &label)?,
-        UndoKind::LastRisky => plan_undo(&site, &mut turn_checkpoints, true, options, &label)?,
-        UndoKind::Redo => plan_redo(subject, &site, &mut turn_checkpoints, &label)?,
+        UndoKind::Undo => plan_undo(&tracked, &mut turn_checkpoints, false, options, &label)?,
+        UndoKind::LastRisky => plan_undo(&tracked, &mut turn_checkpoints, true, options, &label)?,
+        UndoKind::Redo => plan_redo(subject, &tracked, &mut turn_checkpoints, &label)?,
         UndoKind::File(wanted) => revert(wanted, &turn_checkpoints)?,
         UndoKind::Hunk(wanted, line, shown) => {
             let file = diff::find(subject, extent, wanted)?;
-            // The line's number means another hunk by now.
+            // If the file has changed since it was shown, the line may lie in another hunk.
             ensure!(
                 *shown.get_or_insert(file.version) == file.version,
                 "{wanted} has changed again; look at it once more"
             );
             warnings.extend(file.note.as_ref().map(|note| format!("{}: {note}.", file.path)));
             match file.status {
-                FileStatus::Modified => plan_hunk(&site, file, *line)?,
+                FileStatus::Modified => plan_hunk(&tracked, file, *line)?,
                 // A file that is new or gone has one hunk.
                 _ => revert(wanted, &turn_checkpoints)?,
             }
         }
     };
 
-    let mut restoring = None;
-    let mut refs = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
-        name: text::one_line(&change.name, 200),
-        action: UndoAction::Uncertain,
-        detail: String::new(),
-    }));
-    if !plan.refs.is_empty() {
-        let (git, spared) = (
-            project_git(&subject.shell, &site.workspace)?,
-            Some(spared).filter(|_| !is_redo && !options.commits),
-        );
-        match Restoring::plan(&git, &site.workspace, &site.store.history, &plan.refs, spared) {
-            Ok(planned) => restoring = Some(planned),
-            Err(error) => refs.push(NamedUndo {
-                name: "git".into(),
-                action: UndoAction::Uncovered,
-                detail: format!("{error:#}"),
-            }),
-        }
-    }
-    if let Some((then, now)) = began_on.zip(git::branch(&site.workspace)).filter(|(then, now)| then != now)
-        && !restoring.as_ref().is_some_and(Restoring::moves_head)
+    let spared = Some(began_at).filter(|_| !is_redo && !options.commits);
+    let (ref_plan, mut refs) = plan_refs(subject, &tracked, &plan, spared)?;
+    if let Some((then, now)) = began_on.zip(git::branch(&tracked.workspace)).filter(|(then, now)| then != now)
+        && !ref_plan.as_ref().is_some_and(RestorePlan::moves_head)
     {
         warnings.push(format!("The turn began on {then}, and you are on {now}. You stay there."));
     }
     // So that no session at work in this folder takes these changes for its own.
-    let named = plan.changes.keys().filter(|_| is_real).map(|path| site.workspace.join(path)).collect();
+    let named = plan.changes.keys().filter(|_| is_real).map(|path| tracked.workspace.join(path)).collect();
     let _call = Call::new(
         subject.session.id,
-        &site.workspace,
-        Footprint { named, is_open: false, moves_refs: is_real && restoring.is_some() },
+        &tracked.workspace,
+        Footprint { named, is_open: false, moves_refs: is_real && ref_plan.is_some() },
         "git",
     )
     .open();
-    let mut restored = checkpoint::carry_over(&site.store, &plan.changes, is_real)?;
+    let mut restored = checkpoint::carry_over(&tracked.store, &plan.changes, is_real)?;
     restored.files.sort_by_key(|file| (!file.action.is_failure(), file.action.is_done()));
     let mut moved = Vec::new();
-    if let Some(mut restoring) = restoring {
+    if let Some(mut ref_plan) = ref_plan {
         if restored.files.iter().any(|file| file.action.is_failure()) {
-            restoring.spare_stashes();
+            ref_plan.spare_stashes();
         }
         if is_real {
-            moved = restoring.apply().context(
+            moved = ref_plan.apply().context(
                 "the files are done, but not git's refs. Nothing is lost: mend that, and run it again",
             )?;
         }
-        refs.splice(..0, restoring.listed);
+        refs.splice(..0, ref_plan.listed);
     }
     let entries = plan.entries;
     let taken = match entries.is_empty() {
@@ -371,20 +350,8 @@ pub fn run(
     };
 
     let more = restored.files.len().saturating_sub(limits::DIFF_FILES);
-    let memory = Vec::from_iter(taken.iter().map(|entry| NamedUndo {
-        name: format!("memory {}", entry.id),
-        action: if is_redo { UndoAction::Restore } else { UndoAction::Delete },
-        detail: text::one_line(&entry.text, 200),
-    }));
-    let conversation = head.as_ref().map(|_| NamedUndo {
-        name: "conversation".to_owned(),
-        action: UndoAction::Restore,
-        detail: if is_redo {
-            "as it was before the undo".to_owned()
-        } else {
-            format!("as it was before {label}")
-        },
-    });
+    let memory = Vec::from_iter(taken.iter().map(|entry| memory_row(entry, is_redo)));
+    let conversation = head.as_ref().map(|_| conversation_row(&label, is_redo));
     let extent = if extent == Extent::Latest { Extent::Turn(brief.turn) } else { extent };
     let mut undo_plan = UndoPlan {
         what: plan.what,
@@ -402,28 +369,10 @@ pub fn run(
     let touched = Vec::from_iter(
         undo_plan.rows().filter(|(_, action)| is_real && action.is_done()).map(|(name, _)| name.to_owned()),
     );
-    let has = |wanted| undo_plan.rows().any(|(_, action)| action == wanted);
-    let (has_conflicts, has_uncertain, has_commits) =
-        (has(UndoAction::Conflict), has(UndoAction::Uncertain), has(UndoAction::Keep));
-    if !is_real || has_conflicts && touched.is_empty() {
+    if !is_real || has_action(&undo_plan, UndoAction::Conflict) && touched.is_empty() {
         turn_checkpoints.clear();
     }
-    let task = brief.task.filter(|_| is_real).map(|task| format!(" --task {task}")).unwrap_or_default();
-    if has_conflicts && !task.is_empty() && undo_plan.undo_kind == UndoKind::Undo {
-        undo_plan.warnings.push(match turn_checkpoints.is_empty() {
-            true => "To go further back all the same, name an earlier task with --task.".to_owned(),
-            false => {
-                format!("The next undo goes one turn further back. To try the conflicts again, add{task}.")
-            }
-        });
-    }
-    undo_plan
-        .warnings
-        .extend(has_uncertain.then(|| format!("To take back what is uncertain too, add{task} --uncertain.")));
-    undo_plan.warnings.extend(
-        (has_commits && !options.commits)
-            .then(|| format!("To take back the turn's commits too, add{task} --commits.")),
-    );
+    add_hints(&mut undo_plan, brief.task, !turn_checkpoints.is_empty());
     if let Some(last) = turn_checkpoints.last_mut() {
         last.amendments.extend(restored.amendment.map(|step| Amendment { reverted: plan.reverted, ..step }));
         if let Some(undone) = last.undone.as_mut().filter(|_| !is_redo) {
@@ -436,12 +385,97 @@ pub fn run(
     {
         undone.conversation = Some(subject.session.head());
     }
-    // A conversation that moves with the files needs no word of them.
+    // If the conversation goes back with the files, the agent need not be told of them.
     let told = (!touched.is_empty())
         .then(|| (record(&undo_plan), head.is_none().then(|| for_agent(is_redo, &touched))));
     undo_plan.files.truncate(limits::DIFF_FILES);
     undo_plan.refs.truncate(limits::DIFF_FILES);
     Ok(UndoOutcome { undo_plan, turn_checkpoints, told, head: head.filter(|_| is_real) })
+}
+
+/// Takes the last checkpoint of each turn that lacks it.
+fn close_turns(tracked: &TrackedWorkspace, turns: &mut [TurnCheckpoints]) -> Result<()> {
+    for turn in turns {
+        if let Some(known) = turn.unclosed.take() {
+            let steps = tracked
+                .salvage(&known, Some(turn.seen_at))
+                .context("nothing was changed, since no checkpoint could be made first")?;
+            steps.into_iter().for_each(|step| turn.add(step));
+        }
+    }
+    Ok(())
+}
+
+/// Plans the changes to git's refs, and lists the refs that are left alone.
+fn plan_refs<'a>(
+    subject: &SessionFiles,
+    tracked: &'a TrackedWorkspace,
+    plan: &Plan,
+    spared: Option<Timestamp>,
+) -> Result<(Option<RestorePlan<'a>>, Vec<NamedUndo>)> {
+    let mut left = Vec::from_iter(plan.uncertain_refs.iter().map(|change| NamedUndo {
+        name: text::one_line(&change.name, 200),
+        action: UndoAction::Uncertain,
+        detail: String::new(),
+    }));
+    if plan.refs.is_empty() {
+        return Ok((None, left));
+    }
+    let git = project_git(&subject.shell, &tracked.workspace)?;
+    match RestorePlan::plan(&git, &tracked.workspace, &tracked.store.history, &plan.refs, spared) {
+        Ok(planned) => Ok((Some(planned), left)),
+        Err(error) => {
+            left.push(NamedUndo {
+                name: "git".into(),
+                action: UndoAction::Uncovered,
+                detail: format!("{error:#}"),
+            });
+            Ok((None, left))
+        }
+    }
+}
+
+fn memory_row(entry: &Entry, is_redo: bool) -> NamedUndo {
+    NamedUndo {
+        name: format!("memory {}", entry.id),
+        action: if is_redo { UndoAction::Restore } else { UndoAction::Delete },
+        detail: text::one_line(&entry.text, 200),
+    }
+}
+
+fn conversation_row(label: &str, is_redo: bool) -> NamedUndo {
+    let before = if is_redo { "the undo" } else { label };
+    NamedUndo {
+        name: "conversation".to_owned(),
+        action: UndoAction::Restore,
+        detail: format!("as it was before {before}"),
+    }
+}
+
+fn has_action(undo_plan: &UndoPlan, wanted: UndoAction) -> bool {
+    undo_plan.rows().any(|(_, action)| action == wanted)
+}
+
+/// Tells the user how to take back what this undo leaves. `is_recorded` says whether the turn now counts as undone.
+fn add_hints(undo_plan: &mut UndoPlan, task: Option<TaskId>, is_recorded: bool) {
+    let task = task.filter(|_| undo_plan.done).map(|task| format!(" --task {task}")).unwrap_or_default();
+    if has_action(undo_plan, UndoAction::Conflict)
+        && !task.is_empty()
+        && undo_plan.undo_kind == UndoKind::Undo
+    {
+        undo_plan.warnings.push(match is_recorded {
+            true => {
+                format!("The next undo goes one turn further back. To try the conflicts again, add{task}.")
+            }
+            false => "To go further back all the same, name an earlier task with --task.".to_owned(),
+        });
+    }
+    if has_action(undo_plan, UndoAction::Uncertain) {
+        undo_plan.warnings.push(format!("To take back what is uncertain too, add{task} --uncertain."));
+    }
+    if has_action(undo_plan, UndoAction::Keep) && !undo_plan.options.commits {
+        undo_plan.warnings.push(format!("To take back the turn's commits too, add{task} --commits."));
+    }
 }
 
 fn record(undo_plan: &UndoPlan) -> String {

@@ -20,13 +20,13 @@ use crate::{
     config::{Config, Paths, ProfileEntry, channels::ChannelSettings, expand_home},
     daemon::{
         context::ServerContext,
-        settings::{lock, opening, opening::Opening},
+        settings::{opening, opening::ResolvedSession},
     },
     gateway::Adapter,
     model::{
         Answer, ApprovalId, Environment, Image, SandboxLevel, Session, SessionId,
         chat::{Inbound, InboundKind},
-        limits,
+        limits, lock,
     },
     profile::Profile,
     protocol::{NewSession, Reply, ThreadRecord},
@@ -68,7 +68,7 @@ pub enum ChatAction {
 }
 
 pub enum Recipient {
-    New(Box<Opening>),
+    New(Box<ResolvedSession>),
     Existing(SessionId),
 }
 
@@ -298,7 +298,7 @@ impl Incoming<'_> {
         )))
     }
 
-    async fn open(&self, agent: Option<String>) -> Result<Opening> {
+    async fn open(&self, agent: Option<String>) -> Result<ResolvedSession> {
         let config = self.config;
         let ServerContext { paths, reader, .. } = self.server;
         let place = self.confined(self.folder()).await?;

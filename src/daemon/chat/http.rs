@@ -29,7 +29,6 @@ use sha2::{Digest, Sha256};
 use tokio::{net::TcpListener, sync::broadcast::error::RecvError};
 
 use super::{ChannelState, Status, dispatcher, message_text, pause_after, reach, receiver::RateWindow};
-use crate::protocol::ports::OwnPort;
 use crate::{
     config::channels::{BEARER, ChannelSettings, Service},
     daemon::{
@@ -37,7 +36,6 @@ use crate::{
         context::{Context, Handled, ServerContext},
         journal::Journal,
         replies::{Feed, Responder, Subscription},
-        settings::lock,
     },
     gateway::Fault,
     model::{
@@ -48,6 +46,7 @@ use crate::{
     protocol::{Reply, Topic, Update},
     store::Db,
 };
+use crate::{model::lock, protocol::ports::OwnPort};
 
 /// Room for the longest message, with every character escaped.
 const BODY: usize = 16 * limits::CHAT_MESSAGE;

@@ -30,7 +30,7 @@ use tokio::{
 };
 
 pub use self::{cards::Cards, requests::admit};
-use super::{context::ServerContext, journal::Announcer, settings::lock};
+use super::{context::ServerContext, journal::Announcer};
 use crate::{
     config::{
         Config,
@@ -42,7 +42,7 @@ use crate::{
     model::{
         ApprovalId,
         chat::{Channel, ChatThread},
-        text,
+        lock, text,
     },
     protocol::{ChannelCounts, Health, Stranger, Update},
 };

@@ -11,11 +11,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{ChannelState, Status, commands::ChatCommand, message_text};
 use crate::{
-    daemon::{context::ServerContext, settings::lock},
+    daemon::context::ServerContext,
     gateway::Inbox,
     model::{
         chat::{ChatThread, Inbound, InboundKind, OutboundMessage, label},
-        limits,
+        limits, lock,
     },
     protocol::Stranger,
     store::{ChatWrite, Write},

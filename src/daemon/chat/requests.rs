@@ -11,13 +11,11 @@ use crate::{
         Config,
         channels::{self, Rights},
     },
-    daemon::{
-        context::{Route, ServerContext},
-        settings::lock,
-    },
+    daemon::context::{Route, ServerContext},
     model::{
         Sentence, SessionRef,
         chat::{Channel, ChatThread, label},
+        lock,
     },
     protocol::{ChannelOp, ChannelStatus, ChatMember, Health, Reply},
 };

@@ -5,14 +5,14 @@
 use std::{
     ops::Bound,
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
-    model::{SessionId, TurnCheckpoints, limits, text},
+    model::{SessionId, TurnCheckpoints, limits, lock, text},
     policy::Footprint,
 };
 
@@ -46,7 +46,7 @@ struct Log {
 }
 
 fn log() -> MutexGuard<'static, Log> {
-    LOG.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&LOG)
 }
 
 /// How well a call explains a change.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::sync::{mpsc, watch};
 
 use super::{Renewal, Run, Turn, turn_stats::TurnStats};
@@ -17,7 +17,7 @@ use crate::{
         runner,
         runner::{Beginning, NetworkSource, News, NewsSender, RunnerIo, launch::Launch},
     },
-    model::{Attachment, SessionId, TaskId, TurnId},
+    model::{Attachment, Session, SessionId, TaskId, TurnId},
     session_host::{Found, HostName, Inbox, Kind, Link, protocol::Revival},
     store::{Db, Write},
 };
@@ -128,6 +128,16 @@ impl Runs {
 
     pub fn is_attended(&self, session: SessionId) -> bool {
         self.get(session).is_some_and(|run| run.is_attended)
+    }
+
+    /// Refuses a session that the user has taken over.
+    pub fn ensure_supervised(&self, session: &Session) -> Result<()> {
+        ensure!(
+            !self.is_attended(session.id),
+            "{} is in its own interface; hand it back first",
+            session.name
+        );
+        Ok(())
     }
 
     /// The session's runner gets the order after the commit.

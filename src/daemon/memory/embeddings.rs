@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use super::MemoryService;
 use crate::{
     config::memory::{Embeddings, MemorySettings},
-    daemon::settings::lock,
-    memory::{Embedder, Meaning},
+    memory::{Embedder, EmbeddingVector},
+    model::lock,
 };
 
 /// How long a recall waits for new entries to be embedded, and then for its own query.
@@ -65,7 +65,7 @@ impl MemoryService {
         text: &str,
         settings: &MemorySettings,
         timeout: Timeouts,
-    ) -> (Option<Meaning>, Option<String>) {
+    ) -> (Option<EmbeddingVector>, Option<String>) {
         let Some(settings) = settings.embeddings.as_ref().filter(|_| !text.trim().is_empty()) else {
             return (None, None);
         };

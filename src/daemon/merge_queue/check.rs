@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use super::{
-    failure::{Failure, Red},
+    failure::{FailedCommand, Failure},
     runs::{self, Run},
     steps::Prepared,
 };
@@ -28,7 +28,7 @@ use crate::{
     },
 };
 
-/// Of the places that a run could not reach, so many are named.
+/// The most refused destinations that a failure names.
 const REFUSALS: usize = 5;
 const NO_RULE: &str = "the merge queue reaches only the project's package sources, and what a rule allows";
 
@@ -64,7 +64,7 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + '
     spawn_blocking(work).await?
 }
 
-/// None if it was ended.
+/// Makes all the runs of a check. None if the check was cancelled.
 async fn make_all(
     prepared: &Arc<Prepared>,
     subject: Subject,
@@ -82,8 +82,10 @@ async fn make_all(
     let (runs, git) = blocking(plan).await?;
     let timeout = Duration::from_secs(prepared.inputs.config.tasks.check_seconds.get().into());
     for run in runs {
-        let (own, git, planned, (news, heard)) =
-            (prepared.clone(), git.clone(), run.clone(), mpsc::unbounded_channel());
+        let own = prepared.clone();
+        let git = git.clone();
+        let planned = run.clone();
+        let (news, heard) = mpsc::unbounded_channel();
         let prepare = move || {
             let (scratch, script) = planned.prepare(&own, &git)?;
             let start = scratch.start(&own.inputs, &script.text())?;
@@ -107,13 +109,13 @@ async fn make_all(
             .failed(code)
             .with_context(|| format!("the check could not be run: {}", text::failure_line(&output)))?;
         let kept = if let Run::Check { kept, .. } = &run { &kept[..] } else { &[] };
-        return Err(Failure::Red(Red {
+        return Err(Failure::FailedCommand(FailedCommand {
             what: what.to_owned(),
             kind,
             output: text::end_of(output.trim_end(), limits::FEEDBACK).to_owned(),
             refused: refused.into_iter().take(REFUSALS).collect(),
             kept_scripts: kept.iter().map(|path| path.display().to_string()).collect(),
-            is_targets: false,
+            fails_on_target: false,
         }));
     }
     Ok(Some(()))
@@ -130,12 +132,13 @@ impl Network<'_> {
     async fn allows(&self, mut connection: Connection) -> Result<bool> {
         let is_locked = self.session.sources.iter().flatten().any(|source| *source == connection.destination);
         connection.expected = connection.expected.or(is_locked.then_some(Expected::Locked));
-        let ((answer, answered), session) = (oneshot::channel(), self.session.clone());
+        let (answer, answered) = oneshot::channel();
+        let session = self.session.clone();
         self.server.tell(move |cx| drop(answer.send(connections::weigh(cx, &session, &connection)))).await?;
         Ok(matches!(answered.await?, policy::Verdict::Allow(_)))
     }
 
-    /// It never returns, unless the daemon stops.
+    /// Answers the run's requests to connect. It returns only if the daemon stops.
     async fn serve(&mut self, refused: &mut BTreeSet<Destination>) -> anyhow::Error {
         while let Some(news) = self.heard.recv().await {
             let (NetworkNews::Wants(id, request), Some(router)) = (news, &self.router) else { continue };
@@ -154,13 +157,13 @@ impl Network<'_> {
 }
 
 struct Ended {
-    /// None if its time was up.
+    /// None if the run timed out.
     code: Option<i32>,
     output: String,
     refused: BTreeSet<Destination>,
 }
 
-/// None if it was ended. No process of it is left when this returns.
+/// Executes one run. None if it was cancelled. None of its processes is left when this returns.
 async fn execute(
     start: &Start,
     mut network: Network<'_>,
@@ -168,12 +171,13 @@ async fn execute(
     cancelled: &mut oneshot::Receiver<()>,
 ) -> Result<Option<Ended>> {
     let mut child = start.spawn().context("the check could not be started")?;
-    // Closing it ends the child, also when the daemon dies.
+    // Closing this pipe ends the child, also when the daemon dies.
     let lifeline = child.stdin.take();
     let pipes =
         child.stdout.take().zip(child.stderr.take()).ok_or_else(|| anyhow!("the check has no pipes"))?;
-    let (mut printed, mut output, mut refused) =
-        (pipes.0.chain(pipes.1), text::Ends::new(limits::FEEDBACK), BTreeSet::new());
+    let mut printed = pipes.0.chain(pipes.1);
+    let mut output = text::Ends::new(limits::FEEDBACK);
+    let mut refused = BTreeSet::new();
     let running = async {
         let mut piece = vec![0; 8 * limits::KIB];
         while let length @ 1.. = printed.read(&mut piece).await? {

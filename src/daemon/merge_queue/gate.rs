@@ -18,10 +18,10 @@ pub struct Gate {
     pub check: Option<String>,
     pub offered_check: Option<String>,
     pub hooks: Vec<&'static str>,
-    /// Of the files that say what the hooks do.
+    /// The fingerprints of the files that define the hooks.
     hook_files: Vec<Fingerprint>,
     pub setup: Option<String>,
-    /// The set-up installs them, and takes the place of a copy.
+    /// Whether a run gets a copy of the installed packages. With a set-up, that installs them instead.
     pub copies_packages: bool,
     pub parallel: usize,
     pub level: SandboxLevel,
@@ -30,18 +30,20 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// It blocks.
+    /// Reads the gate from the project. It blocks.
     pub fn of(
         inputs: &Inputs,
         git: &Git,
         &LandOptions { how, no_verify, push, .. }: &LandOptions,
     ) -> Result<Self> {
         let Inputs { server, config, session, runtime, .. } = inputs;
-        let (project, shell) = (inputs.project(), inputs.shell()?);
+        let project = inputs.project();
+        let shell = inputs.shell()?;
         let place = Place::find(&project)?;
         let ProjectCommands { check, untrusted_check, offered_check, setup, .. } =
             runtime.block_on(async {
-                let (own, paths) = (Some(session.profile.clone()), &server.paths);
+                let own = Some(session.profile.clone());
+                let paths = &server.paths;
                 let agents = opening::agent_statuses(
                     place.clone(),
                     config.clone(),

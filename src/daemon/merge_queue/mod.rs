@@ -26,8 +26,8 @@ use anyhow::{Context as _, Result};
 use self::{
     chain::{Link, State},
     check::Subject,
-    failure::{Failure, Red, RedKind},
-    project::{Baseline, Blamed, ProjectQueue, Step, Suspect, Tried, branch_of},
+    failure::{CommandKind, FailedCommand, Failure},
+    project::{Baseline, BuiltCandidate, ProjectQueue, Rejection, Step, Suspect, branch_of},
     steps::Prepared,
 };
 pub use self::{
@@ -45,7 +45,7 @@ use crate::{
 #[derive(Default)]
 pub struct MergeQueue {
     projects: HashMap<PathBuf, ProjectQueue>,
-    /// Of whoever last asked to land each session. They hold secrets, and are not stored.
+    /// The variables of the client that last asked to land each session. They hold secrets, and are not stored.
     shells: HashMap<SessionId, Arc<Environment>>,
     last_check: u64,
 }
@@ -160,20 +160,21 @@ impl MergeQueue {
 
     /// Acts on each failure that is certain by now, and says whether there was any.
     fn settle_failures(&mut self, cx: &mut Context, project: &Path) -> Result<bool> {
-        let (queue, mut failures) = (self.queue(project), Vec::new());
-        let blamed = Vec::from_iter(
+        let queue = self.queue(project);
+        let mut failures = Vec::new();
+        let rejections = Vec::from_iter(
             queue.chains.values_mut().flat_map(|chain| std::iter::from_fn(|| chain.pop_failed())),
         );
-        let has_any = !blamed.is_empty();
-        for (id, Blamed(failure, prepared)) in blamed {
+        let has_any = !rejections.is_empty();
+        for (id, Rejection(failure, prepared)) in rejections {
             match (failure, prepared) {
                 // No agent is asked to mend what was broken before its work.
-                (Failure::Red(red), Some(prepared))
-                    if red.kind == RedKind::Check && outcome::has_rounds_left(cx, &prepared.entry) =>
+                (Failure::FailedCommand(failed), Some(prepared))
+                    if failed.kind == CommandKind::Check && outcome::has_rounds_left(cx, &prepared.entry) =>
                 {
                     let base = prepared.candidate.base.clone();
                     queue.baselines.entry(base.clone()).or_insert_with(|| check_base(prepared));
-                    queue.suspects.push(Suspect { session: id, base, red });
+                    queue.suspects.push(Suspect { session: id, base, failed });
                 }
                 // It is still in line, and so is built again.
                 (Failure::Outdated, _) => {}
@@ -182,9 +183,10 @@ impl MergeQueue {
         }
         for suspect in std::mem::take(&mut queue.suspects) {
             match queue.baselines.get(&suspect.base) {
-                Some(Baseline::Known(passes)) => {
-                    failures.push((suspect.session, Failure::Red(Red { is_targets: !passes, ..suspect.red })))
-                }
+                Some(Baseline::Known(passes)) => failures.push((
+                    suspect.session,
+                    Failure::FailedCommand(FailedCommand { fails_on_target: !passes, ..suspect.failed }),
+                )),
                 _ => queue.suspects.push(suspect),
             }
         }
@@ -214,7 +216,8 @@ impl MergeQueue {
     }
 
     fn read(&self, cx: &Context, project: &Path, id: SessionId) -> Result<Job> {
-        let (inputs, session_host) = (self.inputs(cx, id)?, cx.runs.get(id).and_then(|run| run.session_host));
+        let inputs = self.inputs(cx, id)?;
+        let session_host = cx.runs.get(id).and_then(|run| run.session_host);
         let entry = outcome::entry_of(cx, id).context("it has left the queue")?.clone();
         let began = entry.clone();
         let then = move |queues: &mut Self, cx: &mut Context, _: &Path, read: Result<QueuedWork, Failure>| {
@@ -239,7 +242,8 @@ impl MergeQueue {
             .cloned()
             .zip(branch_of(&inputs.session))
             .context("it has left the queue")?;
-        let (began, wanted) = (entry.clone(), base.clone());
+        let began = entry.clone();
+        let wanted = base.clone();
         let then = move |queues: &mut Self,
                          cx: &mut Context,
                          project: &Path,
@@ -251,9 +255,9 @@ impl MergeQueue {
                 Ok(prepared) if prepared.has_landed => {
                     return queues.record_earlier_landing(cx, project, prepared);
                 }
-                Ok(prepared) if prepared.gate.is_open() => State::Passed(Tried(prepared, None)),
+                Ok(prepared) if prepared.gate.is_open() => State::Passed(BuiltCandidate(prepared, None)),
                 Ok(prepared) => queues.check(project, &branch, prepared),
-                Err(failure) => State::Failed(Blamed(failure, None)),
+                Err(failure) => State::Failed(Rejection(failure, None)),
             };
             let stack = began.work.map(|work| work.stack).unwrap_or_default();
             queues.queue(project).chains.entry(branch).or_default().push(Link { session: id, stack, state });
@@ -262,7 +266,7 @@ impl MergeQueue {
         Ok(Self::job(project, Vec::new(), move || steps::build(inputs, entry, base), then))
     }
 
-    /// It is on the target already, and so takes no place in a chain.
+    /// Records work that an earlier daemon has landed. It is on the target already, so it joins no chain.
     fn record_earlier_landing(
         &mut self,
         cx: &mut Context,
@@ -274,28 +278,40 @@ impl MergeQueue {
         Ok(())
     }
 
-    fn check(&mut self, project: &Path, branch: &str, prepared: Arc<Prepared>) -> State<Tried, Blamed> {
+    fn check(
+        &mut self,
+        project: &Path,
+        branch: &str,
+        prepared: Arc<Prepared>,
+    ) -> State<BuiltCandidate, Rejection> {
         self.last_check += 1;
-        let (check, project, branch) = (self.last_check, project.to_owned(), branch.to_owned());
+        let check = self.last_check;
+        let project = project.to_owned();
+        let branch = branch.to_owned();
         let running = check::start(prepared.clone(), Subject::Candidate, move |verdict, cx| {
             cx.with(|queues: &mut Self, _| queues.queue(&project).judge(&branch, check, verdict))
         });
-        State::Checking(check, Tried(prepared, Some(running)))
+        State::Checking(check, BuiltCandidate(prepared, Some(running)))
     }
 
     fn land(&mut self, project: &Path, prepared: Arc<Prepared>) -> Job {
-        let (id, own) = (prepared.inputs.session.id, prepared.clone());
+        let id = prepared.inputs.session.id;
+        let own = prepared.clone();
         self.queue(project).landing = Some(id);
         let then =
             move |queues: &mut Self, cx: &mut Context, project: &Path, landed: Result<Option<_>, Failure>| {
                 let queue = queues.queue(project);
                 let own_chain = queue.chains.values_mut().find(|chain| chain.has(id));
                 let Ok(Some(finished)) = landed else {
-                    own_chain.into_iter().for_each(chain::Chain::clear);
+                    if let Some(chain) = own_chain {
+                        chain.clear();
+                    }
                     queue.baselines.retain(|_, baseline| matches!(baseline, Baseline::Checking(_)));
                     return landed.err().map_or(Ok(()), |failure| queues.fail(cx, id, failure));
                 };
-                own_chain.into_iter().for_each(|chain| chain.pop_landed(id));
+                if let Some(chain) = own_chain {
+                    chain.pop_landed(id);
+                }
                 if prepared.gate.check.is_some() {
                     queue.baselines.insert(prepared.candidate.result.clone(), Baseline::Known(true));
                 }
@@ -306,7 +322,8 @@ impl MergeQueue {
 }
 
 fn check_base(prepared: Arc<Prepared>) -> Baseline {
-    let (project, base) = (prepared.inputs.project(), prepared.candidate.base.clone());
+    let project = prepared.inputs.project();
+    let base = prepared.candidate.base.clone();
     Baseline::Checking(check::start(prepared, Subject::Base, move |verdict, cx| {
         cx.with(|queues: &mut MergeQueue, _| {
             let queue = queues.queue(&project);
@@ -314,7 +331,9 @@ fn check_base(prepared: Arc<Prepared>) -> Baseline {
                 queue.suspects.retain(|suspect| suspect.base != base);
                 queue.baselines.remove(&base);
             } else {
-                queue.baselines.insert(base, Baseline::Known(!matches!(verdict, Err(Failure::Red(_)))));
+                queue
+                    .baselines
+                    .insert(base, Baseline::Known(!matches!(verdict, Err(Failure::FailedCommand(_)))));
             }
         });
     }))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{
-    failure::{Failure, Red, RedKind},
+    failure::{CommandKind, FailedCommand, Failure},
     steps::Finished,
 };
 use crate::{
@@ -129,7 +129,9 @@ pub fn fail(
     );
     change_entry(cx, id, |entry| {
         entry.reviewed = entry.reviewed.take().or(entry.work.as_ref().map(|work| work.commit.clone()));
-        if let (Failure::Red(Red { kind: RedKind::Message, .. }), Some(work)) = (&failure, &mut entry.work) {
+        if let (Failure::FailedCommand(FailedCommand { kind: CommandKind::Message, .. }), Some(work)) =
+            (&failure, &mut entry.work)
+        {
             work.message.clear();
         }
         entry.step = QueueStep::Fixing(cause);
@@ -143,13 +145,14 @@ pub fn fail(
     Ok(())
 }
 
-/// The stage is right by the time of the reply.
+/// Records a landing. The session's stage is updated before the reply goes out.
 pub fn succeed(
     cx: &mut Context,
     entry: &QueueEntry,
     Finished { mut landed, fix, proposed }: Finished,
 ) -> Result<()> {
-    let (id, how) = (landed.session, entry.options.how);
+    let id = landed.session;
+    let how = entry.options.how;
     let has_worked_since = cx.sessions.get(id)?.active_at > entry.joined_at;
     if entry.options.is_winner {
         landed.message = landed.message.text(archive_rivals(cx, id)?);
@@ -209,7 +212,7 @@ fn note_push(
     }
 }
 
-/// Gives the end of a sentence. Their checkouts stay until they are cleaned up.
+/// Archives the winner's rivals, and returns a clause about that. Their checkouts stay until they are cleaned up.
 fn archive_rivals(cx: &mut Context, winner: SessionId) -> Result<String> {
     let team = cx.sessions.get(winner)?.team;
     let mut names = Vec::new();

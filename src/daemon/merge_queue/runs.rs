@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{failure::RedKind, scratch::Scratch, steps::Prepared};
+use super::{failure::CommandKind, scratch::Scratch, steps::Prepared};
 use crate::{
     model::{Landing, limits, text},
     workspace::{
@@ -31,14 +31,14 @@ pub enum Run {
 
 /// Commands that must all succeed, each with its name for a person.
 #[derive(Default)]
-pub struct Script(Vec<(RedKind, String, String)>);
+pub struct Script(Vec<(CommandKind, String, String)>);
 
 fn quote(word: impl AsRef<Path>) -> String {
     shlex::try_quote(&word.as_ref().to_string_lossy()).unwrap_or_default().into_owned()
 }
 
 impl Script {
-    fn add(&mut self, kind: RedKind, what: impl Into<String>, command: impl AsRef<str>) {
+    fn add(&mut self, kind: CommandKind, what: impl Into<String>, command: impl AsRef<str>) {
         self.0.push((kind, what.into(), format!("/bin/sh -c {}", quote(command.as_ref()))));
     }
 
@@ -49,19 +49,19 @@ impl Script {
     }
 
     /// The step that has failed. Without an exit code, that is the last. None if the script has not run.
-    pub fn failed(&self, code: Option<i32>) -> Option<(RedKind, &str)> {
+    pub fn failed(&self, code: Option<i32>) -> Option<(CommandKind, &str)> {
         let step = code.map_or(self.0.last(), |code| self.0.get(usize::try_from(code - FIRST_CODE).ok()?));
         step.map(|(kind, what, _)| (*kind, what.as_str()))
     }
 }
 
-/// In the order in which they are made. It blocks.
+/// The runs that a candidate must pass, in order. It blocks.
 pub fn all(prepared: &Prepared, git: &Git) -> Vec<Run> {
     let Prepared { gate, entry, candidate: Candidate { base, commits, .. }, .. } = prepared;
     let mut runs = Vec::new();
     runs.extend(gate.hooks.iter().any(|hook| *hook != hooks::PRE_PUSH).then_some(Run::CommitHooks));
     runs.extend(gate.hooks.contains(&hooks::PRE_PUSH).then_some(Run::PushHook));
-    // The last is the likeliest to fail.
+    // The newest commit comes first, since it is the likeliest to fail.
     for commit in commits.iter().rev().filter(|_| gate.check.is_some()) {
         let is_allowed = |path: &Path| {
             entry.options.allow.iter().any(|own| path.starts_with(own.trim_start_matches("./")))
@@ -78,21 +78,22 @@ pub fn all(prepared: &Prepared, git: &Git) -> Vec<Run> {
 }
 
 impl Run {
-    /// Makes its clone. It blocks.
+    /// Makes the run's clone and its script. It blocks.
     pub fn prepare(&self, prepared: &Prepared, git: &Git) -> Result<(Scratch, Script)> {
         let Prepared { inputs, gate, candidate, .. } = prepared;
-        let (project, mut script) = (inputs.project(), Script::default());
+        let project = inputs.project();
+        let mut script = Script::default();
         let commit = if let Self::Check { commit, .. } = self { commit } else { &candidate.result };
         let scratch = Scratch::new(inputs, git, gate, commit, !matches!(self, Self::Check { .. }))?;
         let update = commands::implied_update(&project, scratch.path());
         for command in gate.setup.iter().chain(&update) {
-            script.add(RedKind::Check, format!("the set-up `{}`", text::one_line(command, 60)), command);
+            script.add(CommandKind::Check, format!("the set-up `{}`", text::one_line(command, 60)), command);
         }
         match self {
             Self::CommitHooks => add_commit_hooks(prepared, git, &scratch, &mut script)?,
             Self::PushHook => add_push_hook(prepared, git, &scratch, &mut script)?,
             Self::Check { kept, .. } => {
-                // One that git does not track, and that is no installed package, is only in the user's own folder.
+                // A script that is neither tracked nor an installed package exists only in the user's own folder.
                 let is_only_mine = |path: &&PathBuf| {
                     let is_tracked = |commit| blob_in(git, commit, path).is_some();
                     !is_tracked(&candidate.base)
@@ -122,7 +123,7 @@ impl Run {
                 };
                 let command = format!("{}exec /bin/sh -c {}", String::from_iter(restoring), quote(check));
                 script.add(
-                    RedKind::Check,
+                    CommandKind::Check,
                     format!("the check `{}`{place}", text::one_line(check, 60)),
                     command,
                 );
@@ -148,14 +149,14 @@ fn add_commit_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &
     let Prepared { entry, work, gate, candidate: Candidate { base, result, .. }, .. } = prepared;
     let staging = restore_hook_files(prepared, git, scratch)?;
     let staging = format!("git reset -q --soft {base} || exit\n{staging}true");
-    script.add(RedKind::Hook, "staging it for your hooks", staging);
+    script.add(CommandKind::Hook, "staging it for your hooks", staging);
     let has_merge_commit = entry.options.how == Landing::Merge && *result != work.commit;
     let name = |hook: &str| format!("your {hook} hook");
     if gate.hooks.contains(&hooks::PRE_MERGE_COMMIT) && has_merge_commit {
-        script.add(RedKind::Hook, name(hooks::PRE_MERGE_COMMIT), "git hook run pre-merge-commit");
+        script.add(CommandKind::Hook, name(hooks::PRE_MERGE_COMMIT), "git hook run pre-merge-commit");
     }
     if gate.hooks.contains(&hooks::PRE_COMMIT) {
-        script.add(RedKind::Hook, name(hooks::PRE_COMMIT), "git hook run pre-commit");
+        script.add(CommandKind::Hook, name(hooks::PRE_COMMIT), "git hook run pre-commit");
     }
     if gate.hooks.contains(&hooks::COMMIT_MSG) {
         let most = format!("--max-count={}", limits::CHECKED_COMMITS);
@@ -165,7 +166,7 @@ fn add_commit_hooks(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &
             "for commit in {}; do git log -1 --no-show-signature --format=%B $commit > .git/COMMIT_EDITMSG && git hook run commit-msg -- .git/COMMIT_EDITMSG || {{ git log -1 --format='The message that fails: %s' $commit; exit 1; }}; done",
             Vec::from_iter(new.lines().chain(given)).join(" ")
         );
-        script.add(RedKind::Message, name(hooks::COMMIT_MSG), each);
+        script.add(CommandKind::Message, name(hooks::COMMIT_MSG), each);
     }
     Ok(())
 }
@@ -198,6 +199,6 @@ fn add_push_hook(prepared: &Prepared, git: &Git, scratch: &Scratch, script: &mut
         quote(&remote),
         quote(address.as_ref().unwrap_or(&remote)),
     );
-    script.add(RedKind::Hook, "your pre-push hook", command);
+    script.add(CommandKind::Hook, "your pre-push hook", command);
     Ok(())
 }

@@ -23,13 +23,13 @@ use crate::{
     },
 };
 
-/// No session has it. A sandbox's folders are named after its session, so each run has a stand-in with this id.
+/// An id that no session has. A sandbox's folders are named after its session, so each run has a stand-in with this id.
 const NOBODY: SessionId = SessionId(0);
 
 /// Dropping it removes all its folders, and blocks.
 pub struct Scratch {
     paths: Paths,
-    /// It has the project's rules, and nothing of any session's own.
+    /// A stand-in session, which has the project's rules and nothing of any real session.
     pub session: Arc<Session>,
 }
 
@@ -57,7 +57,8 @@ fn remove(paths: &Paths, is_meant: impl Fn(&str) -> bool) {
 /// Removes what the runs of earlier daemons have left, in the background.
 pub fn remove_leftovers(paths: &Paths) {
     let names = entries(&paths.candidates()).filter_map(|run| Some(run.file_name()?.to_str()?.to_owned()));
-    let (paths, names) = (paths.clone(), BTreeSet::from_iter(names));
+    let paths = paths.clone();
+    let names = BTreeSet::from_iter(names);
     if !names.is_empty() {
         std::thread::spawn(move || remove(&paths, |name| names.contains(name)));
     }
@@ -105,9 +106,11 @@ impl Scratch {
         &self.session.workspace
     }
 
-    /// Plans the sandbox, after which only that may change the clone. It blocks.
+    /// Plans the sandbox. From then on, only the sandbox may change the clone. It blocks.
     pub fn start(&self, inputs: &Inputs, script: &str) -> Result<Start> {
-        let (config, paths, level) = (&inputs.config, &self.paths, self.session.sandbox);
+        let config = &inputs.config;
+        let paths = &self.paths;
+        let level = self.session.sandbox;
         let mut entry = config.profile(paths, &config.land.profile)?;
         entry.checkout_of = Some((self.path().to_owned(), inputs.project()));
         let profile = Profile { spec: entry.spec(level), shell: inputs.shell()? };

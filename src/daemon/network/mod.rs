@@ -8,10 +8,10 @@ use anyhow::Result;
 
 use super::{
     approvals::connections,
-    checkpoints::project_git,
     context::{Area, Context, Handled, Job, Notification},
     runner::{NetworkSource, machine::Input},
     sessions,
+    user_git::project_git,
 };
 use crate::{
     model::{

@@ -16,7 +16,8 @@ use crate::{
 
 pub(super) fn take_over(cx: &mut Context, session: &SessionRef, shell: &Environment) -> Result<Handled> {
     let id = cx.sessions.find(session)?;
-    let (session, desktop) = (cx.sessions.get(id)?.clone(), panes::desktop(cx));
+    let session = cx.sessions.get(id)?.clone();
+    let desktop = panes::desktop(cx);
     let mut launch = cx.plan_launch(id).map_err(|problem| anyhow!(problem.detail))?;
     ensure!(
         launch.agent.driver.can_be_attended(),
@@ -28,7 +29,7 @@ pub(super) fn take_over(cx: &mut Context, session: &SessionRef, shell: &Environm
         "the conversation of {} goes back only with its next prompt; send one first",
         session.name
     );
-    let own = desktop.panes.iter().filter(|(_, pane)| pane.content.is_talk_of(id));
+    let own = desktop.panes.iter().filter(|(_, pane)| pane.content.is_conversation_of(id));
     let own = own
         .max_by_key(|(pane, shown)| {
             (shown.content.is_terminal(), desktop.focused().is_some_and(|(focused, _)| focused == **pane))
@@ -73,7 +74,7 @@ pub(super) fn hand_back(cx: &mut Context, session: &SessionRef) -> Result<Handle
     Ok(panes::arranged(cx, None, format!("{} is supervised", cx.sessions.get(id)?.name)))
 }
 
-/// Its interface has gone. Without a problem, that was in the ordinary way.
+/// Records that the agent's own interface has exited. `problem` is None after an ordinary exit.
 pub fn handed_back(cx: &mut Context, id: SessionId, problem: Option<&Problem>) {
     let body = match problem.filter(|_| !cx.runs.is_ending(id)) {
         None => EventBody::info("You handed back."),

@@ -1,4 +1,4 @@
-//! Knows each project's folder again, so that its rules, trust, memory and sessions follow it across a rename.
+//! Recognises a project's folder after a rename, so that its rules, trust, memory and sessions follow it.
 
 pub mod preferences;
 
@@ -12,11 +12,11 @@ use anyhow::Result;
 use tokio::{sync::Mutex, task::spawn_blocking};
 
 use super::{
-    checkpoints::project_git,
     context::{Context, Handled, Notification, Renewal, ServerContext},
     memory::MemoryService,
     sessions,
     settings::Settings,
+    user_git::project_git,
 };
 use crate::{
     config::rules::RuleFile,
@@ -27,7 +27,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Projects {
-    /// Its lock lets one folder be looked at, and followed, at a time.
+    /// The lock ensures that only one folder is examined and followed at a time.
     known: Arc<Mutex<Known>>,
     server: ServerContext,
     memory: MemoryService,
@@ -40,7 +40,7 @@ struct Known {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Sighting {
+pub enum FolderUse {
     /// Nothing is stored about a folder that is only passed through.
     Passing,
     Used,
@@ -48,22 +48,22 @@ pub enum Sighting {
 
 /// What has become of the folders that were known.
 #[derive(Debug, Default, PartialEq)]
-struct News {
+struct FolderChanges {
     moves: Vec<Relocation>,
-    /// Another folder has its path now.
+    /// A different folder now lies at the known path.
     is_replaced: bool,
 }
 
-/// `path` has the folder `now`, or none that can be told.
-fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderId>) -> News {
-    let mut news = News::default();
+/// Compares the folder at `path` with the known ones. `now` is its id, if that can be read.
+fn compare(path: &Path, now: Option<FolderId>, known: &BTreeMap<PathBuf, FolderId>) -> FolderChanges {
+    let mut news = FolderChanges::default();
     if let Some(old) = known.get(path).filter(|old| Some(**old) != now) {
         match identity::find_beside(path, *old) {
             Some(to) => news.moves.push(Relocation { from: path.into(), to }),
             None => news.is_replaced = now.is_some(),
         }
     }
-    // A snapshot of a file system has a folder twice.
+    // A snapshot of a file system repeats a folder's id, so it is a move only if the old path has lost that id.
     let has_left =
         |(old, id): &(&PathBuf, &FolderId)| Some(**id) == now && *old != path && identity::of(old) != now;
     news.moves.extend(
@@ -77,14 +77,14 @@ impl Projects {
         Self { known: Arc::new(Mutex::new(Known { folders, joined: HashSet::new() })), server, memory }
     }
 
-    /// Comes before anything that depends on the project around `folder`.
-    pub async fn notice(&self, folder: PathBuf, sighting: Sighting) {
-        if let Err(error) = self.follow(folder, sighting).await {
+    /// Follows any move of the project around `folder`. Call it before anything that depends on that project.
+    pub async fn notice(&self, folder: PathBuf, folder_use: FolderUse) {
+        if let Err(error) = self.follow(folder, folder_use).await {
             tracing::warn!("cannot follow a project: {error:#}");
         }
     }
 
-    /// Learns the folders of all that is stored by path alone.
+    /// Records the id of each project folder that the store, memory or rules know only by its path.
     pub async fn notice_all(self) -> Result<()> {
         let mut folders = BTreeSet::from_iter(self.server.reader.read(|db| db.project_paths()).await?);
         folders.extend(self.memory.run(|memory| memory.projects()).await.unwrap_or_default());
@@ -95,16 +95,16 @@ impl Projects {
             }
         }
         for folder in folders {
-            self.notice(folder, Sighting::Used).await;
+            self.notice(folder, FolderUse::Used).await;
         }
         Ok(())
     }
 
-    async fn follow(&self, folder: PathBuf, sighting: Sighting) -> Result<()> {
+    async fn follow(&self, folder: PathBuf, folder_use: FolderUse) -> Result<()> {
         let known = &mut *self.known.lock().await;
         let (worktree, project) = spawn_blocking(move || {
             // The folder of a project that has moved away leads to no workspace.
-            let workspace = if folder.exists() { Place::imagine(&folder).workspace } else { folder };
+            let workspace = if folder.exists() { Place::find_or_assume(&folder).workspace } else { folder };
             let project = identity::main_worktree(&workspace);
             (workspace, project)
         })
@@ -112,7 +112,8 @@ impl Projects {
         for path in
             project.iter().chain([&worktree]).filter(|path| !path.starts_with(&self.server.paths.checkouts))
         {
-            let (own, folders) = (path.clone(), known.folders.clone());
+            let own = path.clone();
+            let folders = known.folders.clone();
             let (now, news) = spawn_blocking(move || {
                 let now = identity::of(&own);
                 (now, compare(&own, now, &folders))
@@ -134,7 +135,7 @@ impl Projects {
                 self.on_loop(move |cx| sessions::trust(cx, &path, false)).await?;
             }
             if let Some(id) = now.filter(|id| {
-                (sighting == Sighting::Used || news.is_replaced) && known.folders.get(path) != Some(id)
+                (folder_use == FolderUse::Used || news.is_replaced) && known.folders.get(path) != Some(id)
             }) {
                 self.server.reader.commit(vec![Write::Project(path.clone(), id)]).await?;
                 known.folders.insert(path.clone(), id);
@@ -160,7 +161,8 @@ impl Projects {
     /// The database comes last, so that after a crash the move is noticed again.
     async fn relocate(&self, moved: &Relocation) -> Result<()> {
         tracing::info!("a project has moved");
-        let (settings, own) = (self.server.settings.clone(), moved.clone());
+        let settings = self.server.settings.clone();
+        let own = moved.clone();
         spawn_blocking(move || relocate_files(&own, &settings)).await??;
         let own = moved.clone();
         if let Err(error) = self.memory.change(move |memory| memory.relocate(&own)).await {
@@ -175,7 +177,7 @@ impl Projects {
         .await
     }
 
-    /// It returns once the work is committed.
+    /// Runs `work` on the daemon's loop, and returns once it is committed.
     async fn on_loop(&self, work: impl Fn(&mut Context) + Send + 'static) -> Result<()> {
         let handler = async move |cx: &mut Context| {
             work(cx);
@@ -185,7 +187,7 @@ impl Projects {
     }
 }
 
-/// The agent of a session that changes is started afresh.
+/// Applies `edit` to every session, and restarts the agent of each one that changes.
 fn change_sessions(cx: &mut Context, edit: impl Fn(&mut Session)) {
     for before in Vec::from_iter(cx.sessions.shared().cloned()) {
         cx.change_session(before.id, &edit);
@@ -197,12 +199,13 @@ fn change_sessions(cx: &mut Context, edit: impl Fn(&mut Session)) {
 
 fn relocate_files(moved: &Relocation, settings: &Settings) -> Result<()> {
     let paths = &settings.paths;
-    let (mut add, mut remove) = (Vec::new(), Vec::new());
+    let mut add = Vec::new();
+    let mut remove = Vec::new();
     for rule in RuleFile::load(paths)?.rules {
         let Scope::Project(folder) = &rule.scope else { continue };
         if folder.starts_with(&moved.from) {
             add.push(Rule { scope: Scope::Project(moved.of(folder)), ..rule.clone() });
-            // What restricts may have been meant for whatever lies at that path now.
+            // An ask or deny rule stays, since it may be meant for the folder that is at the old path now.
             remove.extend((rule.effect == Effect::Allow || !folder.exists()).then(|| rule.clone()));
         }
     }

@@ -13,15 +13,15 @@ use crate::{
     model::{Problem, Reason, Task, TaskId, TaskState},
 };
 
-/// A longer cycle is told by its two ends.
+/// The message about a longer cycle shows only its two ends.
 const TOLD_STEPS: usize = 8;
 
 /// The tasks that one is to wait for, as they stand now.
 #[derive(Default)]
 pub struct Parents(pub Vec<Task>);
 
-/// What follows the id of a task that has ended without being done.
-pub(super) fn fate(task: &Task) -> String {
+/// Says how a task ended without being done, in words that follow its id.
+pub(super) fn how_it_ended(task: &Task) -> String {
     match (task.state, task.reason) {
         (TaskState::Failed, Some(reason)) => format!("has failed ({reason})"),
         (state, _) => format!("was {state}"),
@@ -47,11 +47,11 @@ impl Queue {
     ) -> Result<TaskId> {
         let unmet = || parents.0.iter().filter(|parent| parent.state != TaskState::Done);
         task.waits_for = unmet().map(|parent| parent.id).collect();
-        self.fallen.extend(
-            unmet().filter(|parent| parent.state.has_ended()).map(|parent| (parent.id, fate(parent))),
+        self.failed_parents.extend(
+            unmet().filter(|parent| parent.state.has_ended()).map(|parent| (parent.id, how_it_ended(parent))),
         );
-        let (id, mut dependants) =
-            (task.id, Vec::from_iter(replaced.iter().flat_map(|old| self.dependants_of(*old))));
+        let id = task.id;
+        let mut dependants = Vec::from_iter(replaced.iter().flat_map(|old| self.dependants_of(*old)));
         dependants.sort_unstable();
         dependants.dedup();
         let turn_to_it = |successor: TaskId| {
@@ -69,7 +69,7 @@ impl Queue {
         Ok(id)
     }
 
-    /// The same, and the tasks that have ended remember it, for whatever is made to wait for them later.
+    /// Like [`Self::admit`], and the ended tasks record their successor, for tasks that later wait for them.
     pub fn succeed(
         &mut self,
         task: Task,
@@ -88,7 +88,8 @@ impl Queue {
 
     /// Steering that a turn has missed is a part of its task: it is checked too, and the chain waits for it.
     pub fn take_over_from(&mut self, steering: TaskId, running: TaskId, journal: &mut Journal) -> Result<()> {
-        let (mut task, own) = (self.queued(steering, "checked")?, &self.open[&running]);
+        let mut task = self.queued(steering, "checked")?;
+        let own = &self.open[&running];
         (task.options.check, task.options.check_rounds) =
             (own.options.check.clone(), own.options.check_rounds);
         let ahead =
@@ -117,9 +118,11 @@ impl Queue {
         Ok(())
     }
 
-    /// Searches what waits for it, which for a task at the end of the queue is nothing.
+    /// Describes the cycle through `start`, if any. It searches dependants, so a task at the end of the queue costs
+    /// nothing.
     fn cycle_through(&self, start: TaskId) -> Option<String> {
-        let (mut waits_on, mut pending) = (HashMap::new(), VecDeque::from([start]));
+        let mut waits_on = HashMap::new();
+        let mut pending = VecDeque::from([start]);
         while !waits_on.contains_key(&start) {
             let task = &self.open[&pending.pop_front()?];
             let behind = self.lanes[&task.session].range((Excluded(task.rank()), Unbounded)).next();
@@ -149,7 +152,7 @@ impl Queue {
                 self.change(*id, journal, |task| task.waits_for.retain(|parent| *parent != ended.id));
             }
         } else {
-            self.fallen.insert(ended.id, fate(ended));
+            self.failed_parents.insert(ended.id, how_it_ended(ended));
         }
         self.spread_holds(dependants, journal);
     }
@@ -164,17 +167,17 @@ impl Queue {
                 continue;
             }
             let problem = root.map(|root| {
-                let fate = self.fallen.get(&root).map_or("was removed", String::as_str);
+                let how_it_ended = self.failed_parents.get(&root).map_or("was removed", String::as_str);
                 let step = format!("`pilothouse task retry {root}` lets the chain go on, and `pilothouse task after {id}` lets it wait for nothing.");
-                Problem::new(Reason::Dependency, format!("{id} comes after {root}, which {fate}.\n{step}"))
+                Problem::new(Reason::Dependency, format!("{id} comes after {root}, which {how_it_ended}.\n{step}"))
             });
             self.change(id, journal, |task| {
-                task.let_go();
+                task.clear_hold();
                 task.held_by = root;
                 problem.into_iter().for_each(|problem| task.hold(problem, None));
             });
             pending.extend(self.dependants_of(id));
         }
-        self.fallen.retain(|id, _| self.dependants.contains_key(id));
+        self.failed_parents.retain(|id, _| self.dependants.contains_key(id));
     }
 }

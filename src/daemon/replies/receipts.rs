@@ -3,7 +3,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use anyhow::{Result, anyhow};
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::Responder;
 use crate::{
-    model::{Sentence, limits},
+    model::{Sentence, limits, lock},
     protocol::{self, Reply},
 };
 
@@ -41,7 +41,7 @@ pub struct Receipt {
 
 impl Receipts {
     fn lock(&self) -> MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Whether a change that a client has asked for is being worked on.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
 };
 
 use anyhow::{Context as _, Result};
@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::{Responder, Subscription};
 use crate::{
-    model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size},
+    model::{Palette, PaneId, Screen, ScreenChange, Sentence, Size, lock},
     protocol::{Reply, TerminalOp},
     session_host::{
         Link, Mirror,
@@ -38,7 +38,7 @@ pub struct Viewer {
 
 impl Terminals {
     fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn palette(&self) -> Palette {

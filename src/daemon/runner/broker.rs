@@ -15,7 +15,7 @@ use tokio::{io::AsyncReadExt, task::spawn_blocking};
 
 use crate::{
     config::{own_file, replace_file},
-    daemon::{checkpoints::project_git, settings::Settings},
+    daemon::{settings::Settings, user_git::project_git},
     model::{CallId, Destination, Effect, Environment, MountKind, Pattern, Push, Rule, Session, limits},
     policy::{Brokered, gh, remote_destination, secrets},
     protocol::{BROKER_SCHEME, BrokerCall, BrokerReply, PushOptions, RefUpdate},

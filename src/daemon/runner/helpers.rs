@@ -9,12 +9,13 @@ use super::{broker::Broker, launch::Launch, mcp::Tools};
 use crate::{
     config::{Config, Paths, ProfileEntry},
     daemon::{
-        checkpoints::{Site, git_for_classifier},
+        checkpoints::TrackedWorkspace,
         handover::missing::Saved,
         memory::{ContextInjector, tools::Caller},
         settings::Settings,
+        user_git::git_for_classifier,
     },
-    memory::layers::Told,
+    memory::layers::InjectedContext,
     model::{Environment, EventBody, NetworkMode, Rule, SandboxLevel, Session, SharedPath},
     policy::{Brokered, Classifier, Confinement, SandboxLayout},
     profile,
@@ -62,7 +63,7 @@ pub struct Helpers {
     pub rule_files: RuleFiles,
     pub injector: ContextInjector,
     pub tools: Tools,
-    pub site: Result<Site>,
+    pub tracked: Result<TrackedWorkspace>,
     /// None if its profile can no longer be read, so that no mount can be added.
     pub sandbox_inputs: Option<SandboxInputs>,
     pub broker: Option<Broker>,
@@ -70,7 +71,7 @@ pub struct Helpers {
 
 impl Helpers {
     /// It reads the disk.
-    pub fn new(launch: &Launch, launched: &Launched, told: Told) -> Result<Self> {
+    pub fn new(launch: &Launch, launched: &Launched, told: InjectedContext) -> Result<Self> {
         let Launch { session, settings, config, memory, .. } = launch;
         let paths = &settings.paths;
         let own = launch.profile_entry().map(|entry| SandboxInputs::new(launch, entry, launched));
@@ -94,7 +95,7 @@ impl Helpers {
         let places = place.with_original(session.origin());
         Ok(Self {
             classifier: Arc::new(classifier),
-            site: Site::open(paths, &place.workspace, &profile.shell),
+            tracked: TrackedWorkspace::open(paths, &place.workspace, &profile.shell),
             injector: ContextInjector {
                 service: memory.clone(),
                 agent: profile.spec.clone(),

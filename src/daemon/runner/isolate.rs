@@ -13,8 +13,8 @@ use super::{
 use crate::{
     agent::Output,
     daemon::{
-        checkpoints::{project_git, recorder},
         settings::project,
+        user_git::{project_git, recorder},
     },
     model::{Environment, EventBody, Isolation, Preferences, StartPoint, text},
     sandbox::Suspended,

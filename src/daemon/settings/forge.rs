@@ -7,7 +7,7 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     config::Config,
-    daemon::checkpoints::project_git,
+    daemon::user_git::project_git,
     forge::{self, Forge},
     model::Environment,
     sandbox,

@@ -8,7 +8,7 @@ mod start_point;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
@@ -17,7 +17,7 @@ use tokio::task::spawn_blocking;
 pub use self::rules::RuleSet;
 use crate::{
     config::{Config, Paths, ProfileEntry, rules::RuleFile},
-    model::{Rule, Scope},
+    model::{Rule, Scope, lock},
     workspace::Place,
 };
 
@@ -36,10 +36,6 @@ pub struct Latest {
     /// The profiles that could be read without a mistake.
     pub profiles: Arc<Vec<ProfileEntry>>,
     pub rules: Arc<RuleSet>,
-}
-
-pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Settings {

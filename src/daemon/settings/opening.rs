@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use super::{project, start_point};
 use crate::{
     config::{Config, Paths, ProfileEntry},
-    daemon::{checkpoints::project_git, journal::Reader},
+    daemon::{journal::Reader, user_git::project_git},
     model::{
         ApprovalMode, Environment, NetworkMode, SandboxLevel, Sentence, Session, SessionRef, SharedPath,
         StartPoint,
@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// A new session, with all that was left open decided.
-pub struct Opening {
+pub struct ResolvedSession {
     pub request: NewSession,
     pub entry: ProfileEntry,
     pub place: Place,
@@ -39,7 +39,7 @@ pub struct Opening {
     pub notice: Option<String>,
 }
 
-impl Opening {
+impl ResolvedSession {
     pub fn project(&self) -> &Path {
         self.main_worktree.as_ref().unwrap_or(&self.place.workspace)
     }
@@ -52,7 +52,7 @@ pub async fn decide(
     paths: &Paths,
     reader: &Reader,
     warnings: &mut Vec<String>,
-) -> Result<Opening> {
+) -> Result<ResolvedSession> {
     decide_after(request, Vec::new(), config, shell, paths, reader, warnings).await
 }
 
@@ -65,7 +65,7 @@ pub async fn decide_after(
     paths: &Paths,
     reader: &Reader,
     warnings: &mut Vec<String>,
-) -> Result<Opening> {
+) -> Result<ResolvedSession> {
     let named_parent = match request.from.clone() {
         Some(name) => reader.read(move |db| Ok(db.find_session(&SessionRef(name)).ok())).await?,
         None => None,
@@ -133,7 +133,7 @@ pub fn settle(
     config: &Config,
     paths: &Paths,
     shell: &Environment,
-) -> Result<Opening> {
+) -> Result<ResolvedSession> {
     let (sandbox, notice) =
         profile::choose_level(request.sandbox, &entry, config, paths, shell, &place.workspace)?;
     request.approvals.map(|mode| mode.check(sandbox)).transpose()?;
@@ -157,7 +157,7 @@ pub fn settle(
         .or(config.approvals)
         .filter(|mode| notice.is_none() && mode.check(sandbox).is_ok());
     let approvals = request.approvals.or(default).unwrap_or(ApprovalMode::default_for(sandbox));
-    Ok(Opening {
+    Ok(ResolvedSession {
         main_worktree: identity::main_worktree(&place.workspace),
         request,
         entry,

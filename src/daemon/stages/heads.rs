@@ -15,8 +15,8 @@ use tokio::{sync::watch, task::spawn_blocking};
 
 use crate::{
     daemon::{
-        checkpoints::project_git,
         context::{Context, ServerContext},
+        user_git::project_git,
     },
     model::Environment,
     sandbox::descriptors,

@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// A session that waits on a person holds no slot.
+/// Starts as many due tasks as there are free slots. A session that waits on a person holds no slot.
 pub(super) fn schedule(cx: &mut Context) -> Result<()> {
     show_holds(cx);
     let state = |id| cx.sessions.get(id).map(|session| session.state).ok();
@@ -36,7 +36,7 @@ pub(super) fn schedule(cx: &mut Context) -> Result<()> {
     due.iter().try_for_each(|task| begin(cx, task))
 }
 
-/// An idle session has the reason of its next task.
+/// Shows on each idle session why its next task is held.
 fn show_holds(cx: &mut Context) {
     let outdated = |session: &Session| {
         let held = cx.queue.head(session.id).filter(|task| task.reason.is_some());
@@ -70,7 +70,8 @@ fn begin(cx: &mut Context, task: &Task) -> Result<()> {
         false => cx.plan_launch(id).map(|launch| cx.runs.launch(launch, &mut cx.journal)),
     };
     let (by, prompt) = prompts::next(task, cx.sessions.get(id)?, &cx.settings.config.resume_prompt);
-    let (turn, now) = (cx.runs.open_turn(id, Some(task.id), &mut cx.journal), Timestamp::now());
+    let turn = cx.runs.open_turn(id, Some(task.id), &mut cx.journal);
+    let now = Timestamp::now();
     cx.queue.start(task.id, now, &mut cx.journal);
     cx.change_session(id, |session| (session.state, session.active_at) = (SessionState::Running, now));
     tracing::info!(task = %task.id, session = %id, "task started");
@@ -91,7 +92,8 @@ fn begin(cx: &mut Context, task: &Task) -> Result<()> {
 }
 
 fn deliver(cx: &mut Context, task: &Task, mut prompt: Prompt, asked: &Event) -> Result<()> {
-    let (session, settings) = (cx.sessions.get(task.session)?, cx.settings.config.tasks);
+    let session = cx.sessions.get(task.session)?;
+    let settings = cx.settings.config.tasks;
     let run = cx.runs.get_mut(task.session).context("its agent was not launched")?;
     let worked = Duration::from_millis(task.progress.worked_ms);
     run.stats.time_left = time_limit(task, &settings).map(|limit| limit.saturating_sub(worked));

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 
 use crate::{
     config::Config,
-    daemon::{checkpoints::project_git, settings},
+    daemon::{settings, user_git::project_git},
     forge::{self, Branches, Ticket},
     model::{Environment, PullRequest, limits, text},
     protocol::NewSession,

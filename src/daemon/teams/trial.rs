@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use crate::{
     config::{Paths, remove_tree},
-    daemon::checkpoints::{project_git, recorder},
+    daemon::user_git::{project_git, recorder},
     model::{Environment, Isolation, Session, StartPoint},
     workspace::checkout::{CloneOptions, Isolated, Start},
 };

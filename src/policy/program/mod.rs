@@ -19,7 +19,7 @@ pub use call::Call;
 
 use self::arguments::{Argument, Parsed};
 use super::{
-    Classifier, disk,
+    Classifier,
     finding::Network,
     gh,
     hosts::remote_destination,
@@ -28,7 +28,10 @@ use super::{
     value::{ANY, NAME, Value},
 };
 use crate::{
-    config::knowledge::{Entry, ListName, Role, Sweep},
+    config::{
+        knowledge::{Entry, ListName, Role, Sweep},
+        without_dots,
+    },
     model::Class,
 };
 
@@ -101,7 +104,7 @@ impl Walk<'_> {
     fn run_by_path(&mut self, path: &Value, call: &Call) -> Value {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let is_installed = self.absolute_paths(path).iter().all(|place| {
-            let place = disk::folded(place);
+            let place = without_dots(place);
             !path.contains("..")
                 && self.classifier.zone(&place) == Zone::Readable
                 && self.classifier.knowledge.holds(ListName::Toolchains, &self.classifier.short(&place))

@@ -8,7 +8,10 @@ use super::{
     git::excluded,
 };
 use crate::{
-    config::knowledge::{Listing, Role, Searcher},
+    config::{
+        knowledge::{Listing, Role, Searcher},
+        without_dots,
+    },
     policy::{
         disk,
         repository::{Repository, Tracking},
@@ -167,7 +170,7 @@ impl Walk<'_> {
             let roots = self.absolute_paths(if glob.is_some() { "." } else { word });
             for root in roots
                 .iter()
-                .map(|root| disk::folded(root))
+                .map(|root| without_dots(root))
                 .filter(|root| root.starts_with(&classifier.context.workspace))
             {
                 let mut files = classifier.secrets_below(&root).unwrap_or_default();

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Failure, Walk, expand::unescape, state::unknown_folder};
 use crate::{
+    config::without_dots,
     model::{Class, limits},
     policy::{
-        disk,
         finding::Finding,
         program::Call,
         value::{Value, is_stand_in},
@@ -141,7 +141,7 @@ impl Walk<'_> {
             ("popd", _) => self.state.pushed.pop().unwrap_or_else(unknown_folder),
             ("cd", []) => self.absolute_paths("~"),
             (_, [folder]) if !folder.is_unknown() => {
-                self.absolute_paths(folder).iter().map(|path| disk::folded(path)).collect()
+                self.absolute_paths(folder).iter().map(|path| without_dots(path)).collect()
             }
             _ => unknown_folder(),
         };

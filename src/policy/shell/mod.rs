@@ -28,7 +28,7 @@ use super::{
     value::{NAME, Value, is_stand_in},
 };
 use crate::{
-    config::expand_home,
+    config::{expand_home, without_dots},
     model::{Class, Span, limits},
 };
 
@@ -287,7 +287,7 @@ impl Walk<'_> {
     pub fn contents(&self, path: &str) -> Vec<Value> {
         self.absolute_paths(path)
             .iter()
-            .filter_map(|place| self.written.get(&disk::folded(place)))
+            .filter_map(|place| self.written.get(&without_dots(place)))
             .flatten()
             .cloned()
             .collect()
@@ -297,7 +297,7 @@ impl Walk<'_> {
     /// the part that replaces it may not run.
     pub fn remember(&mut self, path: &str, content: &Value, writing: Writing) {
         for place in self.absolute_paths(path) {
-            let versions = self.written.entry(disk::folded(&place)).or_default();
+            let versions = self.written.entry(without_dots(&place)).or_default();
             if writing == Writing::Anew || versions.is_empty() {
                 versions.push(Value::default());
             }

@@ -10,9 +10,9 @@ use std::{
 use brush_parser::ast::FunctionBody;
 
 use super::Source;
-use crate::policy::{
-    disk,
-    value::{ANY, Value},
+use crate::{
+    config::without_dots,
+    policy::value::{ANY, Value},
 };
 
 /// With more possible working folders than this, the folder counts as unknown.
@@ -54,7 +54,7 @@ pub fn unknown_folder() -> Vec<PathBuf> {
 
 impl State {
     pub fn new(cwd: &Path) -> Self {
-        Self { cwds: vec![disk::folded(cwd)], previous: unknown_folder(), ..Self::default() }
+        Self { cwds: vec![without_dots(cwd)], previous: unknown_folder(), ..Self::default() }
     }
 
     /// The state of a shell that this one starts.
@@ -111,7 +111,7 @@ impl State {
     }
 
     pub fn made(&mut self, path: &Path) {
-        Rc::make_mut(&mut self.made).push(disk::folded(path));
+        Rc::make_mut(&mut self.made).push(without_dots(path));
     }
 
     pub fn made_paths(&self) -> &[PathBuf] {

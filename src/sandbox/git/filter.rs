@@ -8,7 +8,7 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::{FileExt, PermissionsExt},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError, mpsc::Sender},
+    sync::{Mutex, MutexGuard, mpsc::Sender},
     time::{Duration, SystemTime},
 };
 
@@ -23,7 +23,7 @@ use nix::libc;
 
 use super::rules::{Kind, Rules, TO_COMMON_FOLDER};
 use crate::{
-    model::limits,
+    model::{limits, lock},
     sandbox::{attach::FuseMount, mounts::UNFILTERED},
 };
 
@@ -91,7 +91,7 @@ impl Filter {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn path(&self, node: INodeNo) -> Outcome<PathBuf> {

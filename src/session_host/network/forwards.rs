@@ -14,9 +14,9 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Shared, lock, stream};
+use super::{Shared, stream};
 use crate::{
-    model::{Destination, Port, limits},
+    model::{Destination, Port, limits, lock},
     protocol::ports::LoopbackListener,
     sandbox::network::{Closings, SocketKind},
     session_host::protocol::NetworkNews,

@@ -26,11 +26,10 @@ use super::{
     Shared,
     caller::{Caller, is_of_agent},
     inside::ROUTER_PORT,
-    lock,
     outbound::{self, Target},
 };
 use crate::{
-    model::{Destination, HostPattern, LOCALHOST},
+    model::{Destination, HostPattern, LOCALHOST, lock},
     protocol::ports::{self, OwnPort},
     sandbox,
     sandbox::network::{

@@ -15,7 +15,7 @@ mod verdicts;
 
 use std::{
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use anyhow::{Context, Result};
@@ -47,10 +47,6 @@ struct Shared {
 pub struct Router {
     shared: Arc<Shared>,
     _tasks: JoinSet<()>,
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Router {

@@ -11,9 +11,9 @@ use futures_util::future::select_ok;
 use rustix::net::sockopt;
 use tokio::net::{TcpStream, lookup_host};
 
-use super::{Shared, caller::Caller, lock, proxy, stream::Client};
+use super::{Shared, caller::Caller, proxy, stream::Client};
 use crate::{
-    model::{AddressScope, Connection, Destination},
+    model::{AddressScope, Connection, Destination, lock},
     protocol::ports::OwnPort,
     session_host::protocol::{ConnectionRequest, Verdict},
 };

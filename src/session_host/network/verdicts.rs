@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, sync::Mutex};
 
 use tokio::sync::{mpsc, oneshot};
 
-use super::lock;
 use crate::{
-    model::limits,
+    model::{limits, lock},
     session_host::protocol::{ConnectionRequest, NetworkNews, Verdict},
 };
 

@@ -17,7 +17,7 @@ pub struct Candidate {
     /// The commit on which it is built. For a branch or a pull request, the last that it shares with the target.
     pub base: String,
     pub result: String,
-    /// Those that it adds to the target's first-parent line, oldest first.
+    /// The commits that it adds to the target's first-parent line, oldest first.
     pub commits: Vec<String>,
     pub files: Vec<String>,
     pub fix: Option<Fix>,
@@ -44,7 +44,7 @@ fn changed_files(git: &Git, from: &str, to: &str) -> Result<Vec<String>> {
 }
 
 impl Candidate {
-    /// For one that needs no more checking.
+    /// The candidate from `base` to `result`, for work that needs no more checking.
     pub(super) fn between(git: &Git, base: &str, result: &str) -> Result<Self> {
         let files = changed_files(git, base, result)?;
         Ok(Self { base: base.to_owned(), result: result.to_owned(), files, ..Self::default() })
@@ -58,11 +58,12 @@ impl Builder<'_> {
 
     /// `tip` is the target's, or the result of the candidate that is to land before this one.
     pub fn build(&self, tip: &str) -> Result<Built> {
-        let (git, how, QueuedWork { commit: work, onto, .. }) =
-            (self.git(), self.entry.options.how, self.work);
+        let git = self.git();
+        let how = self.entry.options.how;
+        let QueuedWork { commit: work, onto, .. } = self.work;
         ensure!(git.commit(work).is_some(), "git has pruned the work from the project; land it again");
-        let (ours, onto) =
-            (merge::settled(git, self.checkout, tip)?, onto.as_deref().unwrap_or("the project"));
+        let ours = merge::settled(git, self.checkout, tip)?;
+        let onto = onto.as_deref().unwrap_or("the project");
         if !how.moves_target() {
             let base = git.text(&["merge-base", tip, work]).unwrap_or_else(|_| tip.to_owned());
             return Ok(Built::Candidate(Candidate {
@@ -167,7 +168,7 @@ impl Builder<'_> {
         Ok(Ok(top))
     }
 
-    /// With the author and the message of `commit`.
+    /// Commits `tree` on `parent`, with the author and the message of `commit`.
     fn copy_commit(&self, commit: &str, tree: &str, parent: &str) -> Result<String> {
         let format = "--format=%an%x00%ae%x00%aI%x00%B";
         let shown = self.git().text(&["log", "-1", "--no-show-signature", "--no-mailmap", format, commit])?;

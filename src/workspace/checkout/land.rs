@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::HashMap, fs::File};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Candidate, Isolated, Landmark, Moved,
+    Candidate, Isolated, LandingRecord, Moved,
     advance::{self, Pending},
     stack, target,
 };
@@ -20,9 +20,10 @@ pub struct Lander<'a> {
 }
 
 impl Lander<'_> {
-    fn landmark(&self, work: &QueuedWork, result: &str, moved: Option<Moved>) -> Landmark {
-        let earlier = self.checkout.landed.clone().map(|last| Box::new(Landmark { earlier: None, ..last }));
-        Landmark {
+    fn landmark(&self, work: &QueuedWork, result: &str, moved: Option<Moved>) -> LandingRecord {
+        let earlier =
+            self.checkout.landed.clone().map(|last| Box::new(LandingRecord { earlier: None, ..last }));
+        LandingRecord {
             head: work.head.clone(),
             work: work.commit.clone(),
             result: result.to_owned(),
@@ -54,7 +55,9 @@ impl Lander<'_> {
 
     /// Gives the project the work as the checkout's branch.
     pub fn make_branch(&self, work: &QueuedWork) -> Result<()> {
-        let (git, branch, commit) = (self.git, &self.checkout.isolation.branch, &work.commit);
+        let git = self.git;
+        let branch = &self.checkout.isolation.branch;
+        let commit = &work.commit;
         // A fetch moves a branch only forward, and never the one that is checked out.
         let refspec = format!("{commit}:refs/heads/{branch}");
         let moved = git.text(&["fetch", "--no-write-fetch-head", "--no-recurse-submodules", ".", &refspec]);
@@ -66,13 +69,13 @@ impl Lander<'_> {
         })
     }
 
-    /// For work that has got as far as a branch or a pull request takes it.
+    /// Records work that has become a branch or a pull request, and has not moved the target.
     pub fn record_branch(&mut self, work: &QueuedWork) -> Result<()> {
         self.checkout.landed = Some(self.landmark(work, &work.commit, None));
         self.checkout.save()
     }
 
-    /// The landing stands even if this fails.
+    /// Tells the other checkouts of the stack. The landing stands even if this fails.
     pub fn tell_stack(&self, is_merged: bool) {
         if let Err(error) = stack::pass_on(self.git, self.checkout, is_merged) {
             tracing::warn!("stacked checkouts were not told of a landing: {error:#}");
@@ -88,7 +91,7 @@ impl Lander<'_> {
             checked_out: target::find(self.git, &self.checkout.isolation.project, &branch)?,
             branch: format!("refs/heads/{branch}"),
             from: result,
-            landmark: Landmark { result: from, ..landmark },
+            landmark: LandingRecord { result: from, ..landmark },
             is_undo: true,
         };
         advance::run(self.checkout, self.git, pending, self.lock)

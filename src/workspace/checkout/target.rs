@@ -73,8 +73,8 @@ pub(super) fn find(git: &Git, project: &Path, branch: &str) -> Result<CheckedOut
     if git::branch_of(git).as_deref() == Some(branch) {
         return check_at_rest(project).map(|()| CheckedOut::InProject);
     }
-    let (name, listed) =
-        (format!("refs/heads/{branch}"), git.text(&["worktree", "list", "--porcelain", "-z"])?);
+    let name = format!("refs/heads/{branch}");
+    let listed = git.text(&["worktree", "list", "--porcelain", "-z"])?;
     for record in listed.split("\0\0") {
         let field = |key: &str| record.split('\0').find_map(|line| line.strip_prefix(key));
         let Some(folder) = field("worktree ").map(Path::new).filter(|folder| folder.is_dir()) else {
@@ -103,9 +103,9 @@ pub fn remote_of(git: &Git, branch: &str) -> String {
     named.unwrap_or_else(|| "origin".to_owned())
 }
 
-/// Never by force, and with no tag and no other branch.
+/// Pushes `branch`, never by force, and with no tag and no other branch.
 pub fn push(git: &Git, remote: &str, branch: &str) -> Result<()> {
-    // Its hook would do that, and no hook runs.
+    // git-lfs uploads its files in a hook, and no hook runs here.
     if lfs::folder(git)
         .is_ok_and(|store| store.join("objects").read_dir().is_ok_and(|mut all| all.next().is_some()))
     {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::Dir;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,7 +19,10 @@ use super::{
     objects::Objects,
     tree::{self, Kind},
 };
-use crate::model::{Checkpoint, limits};
+use crate::{
+    model::{Checkpoint, limits},
+    workspace::open_nonblocking,
+};
 
 /// Shared with whoever waits for a checkpoint.
 #[derive(Default)]
@@ -39,7 +42,7 @@ pub struct Imported {
 }
 
 impl Imported {
-    /// Brings it up to `listing`, or leaves it as it is. Gives the checkpoint, and how many files were read.
+    /// Updates the checkpoint to `listing`, or changes nothing on failure. Returns it, and how many files were read.
     pub fn update(
         &mut self,
         mut listing: Listing,
@@ -111,8 +114,7 @@ impl Imported {
 }
 
 fn content(workspace: &Dir, path: &Path, facts: &Facts, copies: &Copies) -> io::Result<Vec<u8>> {
-    let open =
-        || workspace.open_with(path, OpenOptions::new().read(true).custom_flags(nix::libc::O_NONBLOCK));
+    let open = || open_nonblocking(workspace, path);
     match facts.kind {
         Kind::Folder(_) => Ok(Vec::new()),
         Kind::Uncovered => Ok(stand_in(facts)),

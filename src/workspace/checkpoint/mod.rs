@@ -20,7 +20,7 @@ use std::{
     fs,
     io::BufWriter,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
     time::{Duration, Instant},
 };
 
@@ -41,12 +41,12 @@ use self::{
 use super::refs::{self, History, Refs};
 use crate::{
     config::knowledge::Knowledge,
-    model::{Checkpoint, limits},
+    model::{Checkpoint, limits, lock},
 };
 
-/// Holds the last checkpoint with its listing. An older one would do, only more slowly.
+/// The file with the last checkpoint and its listing. An outdated one is still correct, only slower.
 const LATEST: &str = "listing";
-/// Holds the path of the workspace, and marks the folder as ours.
+/// The file that holds the workspace's path, and marks the folder as ours.
 const MARK: &str = "workspace";
 /// After this many files, the listing is saved at once, so that a crash does not cost them again.
 const WORTH_SAVING: usize = 1000;
@@ -64,7 +64,7 @@ pub struct Setup {
     pub stores: PathBuf,
     pub workspace: PathBuf,
     pub global_ignore: Option<PathBuf>,
-    /// Pilothouse's, which a workspace can hold.
+    /// Pilothouse's own folders, which may lie inside a workspace.
     pub own_folders: Vec<PathBuf>,
     pub placeholders: Placeholders,
     pub lists: Arc<Knowledge>,
@@ -77,7 +77,7 @@ pub struct Store {
     objects: Objects,
     copies: Copies,
     pub history: History,
-    /// Its lock lets one checkpoint, undo or pruning go on at a time.
+    /// The lock allows one checkpoint, undo or pruning at a time.
     state: Mutex<State>,
 }
 
@@ -86,10 +86,10 @@ struct State {
     /// None until it is read from the disk.
     latest: Option<Imported>,
     is_unsaved: bool,
-    /// The latest, with when its scan began and whether that learnt the ignore rules.
+    /// The latest snapshot, when its scan began, and whether that scan reread the ignore rules.
     snapshot: Option<(Arc<Snapshot>, Instant, bool)>,
     refs: refs::Reader,
-    /// Those that a turn may still compare with, and the checkpoints that one may be about to store.
+    /// The snapshots that a turn may still compare with, and the checkpoints that it may be about to store.
     held: Vec<Weak<Snapshot>>,
     recent: VecDeque<(Instant, Checkpoint)>,
     was_torn: bool,
@@ -110,7 +110,7 @@ pub struct Snapshot {
 pub struct SavedSnapshot {
     checkpoint: Checkpoint,
     refs: Option<Arc<Refs>>,
-    /// Only those whose paths are UTF-8.
+    /// Only the gaps whose paths are UTF-8.
     gaps: Vec<(PathBuf, Gap)>,
     pub at: Timestamp,
 }
@@ -171,7 +171,7 @@ pub fn torn(git: &Path, stores: &Path, drops: bool) -> Result<Vec<String>> {
 /// Lets a store follow its workspace to a new path, unless one is there already.
 pub fn relocate(stores: &Path, old: &Path, new: &Path) -> Result<()> {
     let (from, to) = (folder(stores, old), folder(stores, new));
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = lock(&OPEN);
     if from.exists() && !to.exists() {
         open.retain(|store| store.upgrade().is_some_and(|store| store.folder != from));
         fs::rename(from, &to)?;
@@ -188,11 +188,11 @@ impl State {
 }
 
 impl Store {
-    /// All who work in one workspace share it.
+    /// Opens a workspace's store, which all sessions in that workspace share.
     pub fn open(setup: Setup) -> Result<Arc<Self>> {
         let Setup { git, stores, workspace, global_ignore, own_folders, placeholders, lists } = setup;
         let folder = folder(&stores, &workspace);
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&OPEN);
         open.retain(|store| store.strong_count() > 0);
         if let Some(store) = open.iter().filter_map(Weak::upgrade).find(|store| store.folder == folder) {
             return Ok(store);
@@ -219,7 +219,8 @@ impl Store {
 
     fn lay_out(&self) -> Result<()> {
         self.objects.lay_out().with_context(|| format!("making {}", self.folder.display()))?;
-        let (mark, path) = (self.folder.join(MARK), self.workspace().as_os_str().as_encoded_bytes());
+        let mark = self.folder.join(MARK);
+        let path = self.workspace().as_os_str().as_encoded_bytes();
         if !fs::read(&mark).is_ok_and(|found| found == path) {
             fs::write(mark, path)?;
         }
@@ -231,7 +232,7 @@ impl Store {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     /// A snapshot under the ignore rules as they are now.
@@ -239,7 +240,7 @@ impl Store {
         self.snapshot(true, progress)
     }
 
-    /// The same under the rules of the latest [`Self::begin`].
+    /// A snapshot under the ignore rules of the latest [`Self::begin`].
     pub fn again(&self, progress: &Progress) -> Result<Arc<Snapshot>> {
         self.snapshot(false, progress)
     }
@@ -263,7 +264,7 @@ impl Store {
     fn snapshot(&self, learns: bool, progress: &Progress) -> Result<Arc<Snapshot>> {
         let asked = Instant::now();
         let state = &mut *self.lock();
-        // All who have waited for one scan share the next.
+        // Callers that waited during one scan share the next.
         if let Some((snapshot, began, has_learnt)) = &state.snapshot
             && *began >= asked
             && (*has_learnt || !learns)
@@ -275,9 +276,11 @@ impl Store {
             self.lay_out()?;
         }
         self.heal(state)?;
-        let (began, at, latest) = (Instant::now(), Timestamp::now(), state.latest.get_or_insert_default());
+        let began = Instant::now();
+        let at = Timestamp::now();
+        let latest = state.latest.get_or_insert_default();
         let earlier = state.snapshot.as_ref().map(|(snapshot, ..)| snapshot).filter(|_| !learns);
-        // One can come or go while the files are listed.
+        // A placeholder can come or go while the files are listed.
         let mut placeholders = (self.placeholders)();
         let (mut listing, mut coverage) =
             self.scanner.run(earlier.map(|snapshot| (&latest.listing, &snapshot.coverage)))?;
@@ -351,7 +354,8 @@ impl Store {
     ) -> Result<(Checkpoint, Listing)> {
         ensure!(self.workspace().is_dir(), "{} is gone", self.workspace().display());
         self.heal(state)?;
-        let (mut imported, listing) = (Imported::default(), listing::of_paths(self.workspace(), paths));
+        let mut imported = Imported::default();
+        let listing = listing::of_paths(self.workspace(), paths);
         let (checkpoint, _) =
             imported.update(listing, self.workspace(), &self.objects, &self.copies, &Progress::default())?;
         state.note(&checkpoint);
@@ -370,7 +374,7 @@ impl Store {
         Ok(changes)
     }
 
-    /// From the first checkpoint of each pair to its second, one after the other.
+    /// The net changes from the first checkpoint of each pair to its second, over all pairs in order.
     pub fn changes<'a>(
         &self,
         pairs: impl IntoIterator<Item = (&'a Checkpoint, &'a Checkpoint)>,

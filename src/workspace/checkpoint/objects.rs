@@ -7,7 +7,7 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::SystemTime,
 };
 
@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::tree::{self, Changes, Entry};
 use crate::{
-    model::Checkpoint,
+    model::{Checkpoint, lock},
     workspace::{
         self,
         git::{self, Git},
@@ -43,7 +43,7 @@ const FAST_IMPORT: [&str; 10] = [
     "--depth=0",
 ];
 
-/// Each with its size and its time.
+/// The files of objects, each with its size and modification time.
 type Files = BTreeMap<PathBuf, (u64, SystemTime)>;
 
 /// Only one thread at a time may write.
@@ -78,7 +78,7 @@ impl Objects {
     }
 
     fn sound(&self) -> MutexGuard<'_, Files> {
-        self.sound.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.sound)
     }
 
     fn files(&self) -> Files {
@@ -100,7 +100,8 @@ impl Objects {
 
     /// Takes back all that `write` has written if it fails.
     fn writing<T>(&self, write: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (before, result) = (self.files(), write());
+        let before = self.files();
+        let result = write();
         let mut sound = self.sound();
         for (file, facts) in self.files().into_iter().filter(|(file, _)| !before.contains_key(file)) {
             match result {
@@ -126,7 +127,7 @@ impl Objects {
         write: impl FnOnce(&mut dyn Write) -> Result<()>,
     ) -> Result<Checkpoint> {
         let said = self.writing(|| {
-            self.git.fed(&FAST_IMPORT, |input| {
+            self.git.run_with_input(&FAST_IMPORT, |input| {
                 // When it packs, git learns the names of files from commits, and finds their versions by those.
                 input.write_all(b"commit refs/none\ncommitter Pilothouse <> 0 +0000\ndata 0\n")?;
                 base.iter().try_for_each(|base| writeln!(input, "M 040000 {} \"\"", base.0))?;
@@ -159,7 +160,7 @@ impl Objects {
 
     pub fn write_blob(&self, content: &[u8]) -> Result<String> {
         let store = ["hash-object", "-w", "--no-filters", "--stdin"];
-        let id = self.writing(|| self.git.fed(&store, |input| Ok(input.write_all(content)?)))?;
+        let id = self.writing(|| self.git.run_with_input(&store, |input| Ok(input.write_all(content)?)))?;
         Ok(String::from_utf8(id)?.trim_end().to_owned())
     }
 
@@ -167,7 +168,7 @@ impl Objects {
         tree::list(&git::succeed(&mut self.git.command(&["ls-tree", "-r", "-z", &checkpoint.0]))?)
     }
 
-    /// From the first checkpoint of each pair to its second, one after the other.
+    /// The net changes from the first checkpoint of each pair to its second, over all pairs in order.
     pub fn changes<'a>(
         &self,
         pairs: impl IntoIterator<Item = (&'a Checkpoint, &'a Checkpoint)>,
@@ -177,9 +178,10 @@ impl Objects {
         if lines.is_empty() {
             return Ok(Changes::new());
         }
-        let output = self.git.fed(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
-            Ok(input.write_all(lines.concat().as_bytes())?)
-        });
+        let output =
+            self.git.run_with_input(&["diff-tree", "--stdin", "-r", "-z", "--no-renames"], |input| {
+                Ok(input.write_all(lines.concat().as_bytes())?)
+            });
         // git passes over a pair that it cannot read.
         let is_whole = |output: &Vec<u8>| {
             let mut rest = output.as_slice();
@@ -195,13 +197,13 @@ impl Objects {
         )
     }
 
-    /// The content of each, by its id.
+    /// The content of each blob, by its id.
     pub fn blobs<'a>(&self, ids: impl IntoIterator<Item = &'a String>) -> Result<HashMap<String, Vec<u8>>> {
         let ids: BTreeSet<_> = ids.into_iter().collect();
         if ids.is_empty() {
             return Ok(HashMap::new());
         }
-        let output = self.git.fed(&["cat-file", "--batch=%(objectsize)"], |input| {
+        let output = self.git.run_with_input(&["cat-file", "--batch=%(objectsize)"], |input| {
             Ok(ids.iter().try_for_each(|id| writeln!(input, "{id}"))?)
         })?;
         let mut rest = output.as_slice();
@@ -219,7 +221,7 @@ impl Objects {
         self.git.text(&["rev-list", "--objects", "--quiet", &checkpoint.0]).is_ok()
     }
 
-    /// Of `suspects`, those that are torn, each pack with its index.
+    /// The torn files among `suspects`. A torn pack comes with its index.
     fn torn<'a>(&self, suspects: impl IntoIterator<Item = &'a PathBuf>) -> Vec<PathBuf> {
         let (mut torn, mut packs) = (Vec::new(), BTreeSet::new());
         for file in suspects {
@@ -257,7 +259,7 @@ impl Objects {
             .collect())
     }
 
-    /// Reads all, and changes nothing.
+    /// Checks every object, and changes nothing.
     pub fn is_torn(&self) -> bool {
         !self.torn(self.files().keys()).is_empty()
     }
@@ -336,7 +338,7 @@ impl Objects {
             }
             anyhow::Ok(())
         };
-        // First what frees room without needing any.
+        // Start with deletions, which free disk space without needing any.
         for index in self.files().keys().filter(|file| file.extension().is_some_and(|ending| ending == "idx"))
         {
             if !self.ids_in(index)?.iter().any(|id| ids.contains(id.as_str())) {

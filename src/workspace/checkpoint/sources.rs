@@ -5,7 +5,7 @@ use std::{
     fs::Metadata,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 use super::listing::Facts;
 use crate::{
-    model::limits,
+    model::{limits, lock},
     workspace::{
         git::{self, Git, common_folder},
         read_start,
@@ -25,7 +25,7 @@ use crate::{
 pub struct Tracked(Vec<Box<[u8]>>);
 
 impl Tracked {
-    /// As a file, or as a folder of some.
+    /// Whether `path` is a tracked file, or a folder with tracked files.
     pub fn holds(&self, path: &Path) -> bool {
         let (file, folder) = (path.as_os_str().as_bytes(), [path.as_os_str().as_bytes(), b"/"].concat());
         let next = |start: &[u8]| self.0.get(self.0.partition_point(|known| **known < *start));
@@ -44,13 +44,13 @@ fn remember<T>(
     work: impl FnOnce() -> Option<T>,
 ) -> Option<Arc<T>> {
     let facts = Facts::of(&file.metadata().ok().filter(Metadata::is_file)?, Timestamp::now(), 0)?;
-    let lock = || memo.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, known)) = lock().get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
+    if let Some((_, known)) =
+        lock(memo).get(&key).filter(|(then, _)| !then.is_fresh && then.is_same_file(&facts))
     {
         return Some(known.clone());
     }
     let result = Arc::new(work()?);
-    lock().insert(key, (facts, result.clone()));
+    lock(memo).insert(key, (facts, result.clone()));
     Some(result)
 }
 
@@ -67,7 +67,7 @@ impl Sources {
         Self { git, store, matchers: Memo::default(), indexes: Memo::default() }
     }
 
-    /// It is matched against paths that have the workspace as their root.
+    /// The matcher of an ignore file. It takes paths that have the workspace as their root.
     pub fn matcher(&self, folder: &Path, file: &Path) -> Option<Arc<Gitignore>> {
         remember(&self.matchers, file.join(folder), file, || {
             let mut builder = GitignoreBuilder::new(Path::new("/").join(folder));

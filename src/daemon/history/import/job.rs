@@ -23,8 +23,8 @@ use crate::{
         transcript::{Known, Skipped, Transcript},
     },
     config::{Config, ProfileEntry},
-    daemon::{context::ServerContext, settings, settings::opening},
-    model::{Environment, EventBody, SessionId, limits},
+    daemon::{context::ServerContext, settings::opening},
+    model::{Environment, EventBody, SessionId, limits, lock},
     protocol::NewSession,
     store::KnownThread,
     workspace::Place,
@@ -223,7 +223,7 @@ impl Job {
         };
         let last = self.last.clone();
         self.runtime.block_on(self.server.tell(move |cx| {
-            let mut last = settings::lock(&last);
+            let mut last = lock(&last);
             *last = piece::take(cx, piece, *last);
         }))
     }
@@ -243,7 +243,7 @@ impl Job {
             if let EventBody::Prompt { text, .. } = body { Some(text) } else { None }
         });
         let words = source.title.iter().chain(&known.title).chain(typed).find(|text| !text.starts_with('/'));
-        let (entry, place) = (ProfileEntry::clone(&source.entry), Place::imagine(cwd));
+        let (entry, place) = (ProfileEntry::clone(&source.entry), Place::find_or_assume(cwd));
         let opening = opening::settle(
             NewSession::default(),
             entry,

@@ -17,7 +17,7 @@ use crate::{
     model::Environment,
 };
 
-/// These have 24-bit colour, and ssh passes on TERM but not COLORTERM.
+/// These terminals have 24-bit colour. They are known by TERM, since ssh does not pass on COLORTERM.
 const RICH: [&str; 7] = ["kitty", "alacritty", "ghostty", "wezterm", "foot", "direct", "truecolor"];
 
 /// Each group of our signs, and the character that stands for it. Weight tells focus, so it stays.
@@ -47,12 +47,12 @@ const SIGNS: [(&str, char); 22] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Abilities {
+pub struct Capabilities {
     pub colours: Colours,
     pub unicode: bool,
 }
 
-impl Abilities {
+impl Capabilities {
     pub fn of(shell: &Environment, config: &Config) -> Self {
         let term = shell.get("TERM").unwrap_or_default();
         let is_ancient = term == "dumb"
@@ -86,7 +86,7 @@ impl Abilities {
         if wanted.colours().all(is_shown) { Ok(wanted) } else { Theme::load(paths, theme::DEFAULT) }
     }
 
-    /// None is the terminal's own.
+    /// The nearest colour that the terminal has. None is its default colour.
     pub fn colour(self, colour: Color) -> Option<anstyle::Color> {
         let exact = match colour {
             Color::Rgb(red, green, blue) => RgbColor(red, green, blue).into(),
@@ -103,7 +103,7 @@ impl Abilities {
         }
     }
 
-    /// Of the same width.
+    /// Replaces the characters that the terminal cannot show, and keeps the width.
     pub fn text(self, text: &str) -> Cow<'_, str> {
         if self.unicode || text.is_ascii() {
             return text.into();
@@ -152,7 +152,7 @@ mod tests {
     fn of(variables: &str, config: &str) -> (Colours, bool) {
         let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
         let shell = Environment(pairs.map(|(name, value)| (name.into(), value.into())).collect());
-        let Abilities { colours, unicode } = Abilities::of(&shell, &load(config).unwrap());
+        let Capabilities { colours, unicode } = Capabilities::of(&shell, &load(config).unwrap());
         (colours, unicode)
     }
 
