@@ -74,6 +74,15 @@ pub fn main() -> ExitCode {
     if let Some(code) = agent_socket::run_stage(&args) {
         return code;
     }
+    // A first command waits for this one.
+    if args == ["daemon", "run", "--detach"] {
+        let command = Command::Daemon(DaemonCommand::Run { detach: true });
+        return conclude(run(Cli {
+            json: false,
+            host: None,
+            command: Some(AnyCommand::Public(command.into())),
+        }));
+    }
     if matches!(&args[..], [only] if only == "--help" || only == "-h" || only == "help") {
         return conclude(help::print().map(|()| ExitCode::SUCCESS));
     }

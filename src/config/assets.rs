@@ -44,6 +44,11 @@ impl Folder {
         })
     }
 
+    /// Whether the user has a folder of that name.
+    pub fn is_customised(self, paths: &Paths) -> bool {
+        paths.config.join(self.name()).exists()
+    }
+
     /// The names of the TOML files, built-in and the user's, without their ending.
     pub fn names(self, paths: &Paths) -> BTreeSet<String> {
         let built_in = self.built_in().files().map(|file| file.path().to_owned());

@@ -1,6 +1,10 @@
 //! What is known about each agent: its built-in file, the user's file, and `[agents.NAME]`, in that order.
 
-use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroU32,
+    sync::{Arc, OnceLock},
+};
 
 use anyhow::{Context, Result};
 use semver::Version;
@@ -328,10 +332,32 @@ impl AgentSpec {
     }
 }
 
+#[derive(Clone)]
 pub struct Registry(BTreeMap<String, Arc<AgentSpec>>);
 
 impl Registry {
+    /// The daemon loads it for each task, so the registry that nobody has added to is parsed only once.
     pub(super) fn load(
+        paths: &Paths,
+        config: &TomlFile,
+        configured: BTreeMap<Spanned<String>, Layer>,
+    ) -> Result<Self> {
+        static BUILT_IN: OnceLock<Registry> = OnceLock::new();
+        if !configured.is_empty() || Folder::Registry.is_customised(paths) {
+            return Self::parse(paths, config, configured);
+        }
+        if let Some(built_in) = BUILT_IN.get() {
+            return Ok(built_in.clone());
+        }
+        let parsed = Self::parse(paths, config, configured)?;
+        // The user's first file may have appeared meanwhile.
+        if !Folder::Registry.is_customised(paths) {
+            BUILT_IN.set(parsed.clone()).ok();
+        }
+        Ok(parsed)
+    }
+
+    fn parse(
         paths: &Paths,
         config: &TomlFile,
         mut configured: BTreeMap<Spanned<String>, Layer>,

@@ -203,9 +203,6 @@ fn take_report(cx: &mut Context, id: SessionId, report: Report) -> Result<()> {
                 run.checkpoints.take().as_ref().is_some_and(TurnCheckpoints::has_changed_files);
             let turn = run.turn.take();
             cx.notify(Notification::TurnEnded { session: id, turn, outcome });
-            if cx.runs.iter().all(|(_, run)| run.turn.is_none()) {
-                release_memory(&mut cx.journal);
-            }
         }
         Report::Broken(problem) => cx.step(id, Input::Halt(Outcome::Failed(problem))),
         Report::Ask { id: ask, call, subject } => {
