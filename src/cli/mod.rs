@@ -52,6 +52,7 @@ use crate::{
     config::{Config, Paths, assets},
     daemon::BLOCKING_THREAD,
     model::{Sentence, Seq},
+    protocol::Attachment,
     sandbox, session_host,
 };
 
@@ -75,7 +76,7 @@ pub fn main() -> ExitCode {
         return code;
     }
     // A first command waits for this one.
-    if args == ["daemon", "run", "--detach"] {
+    if args == Attachment::DETACHED_ARGS {
         let command = Command::Daemon(DaemonCommand::Run { detach: true });
         return conclude(run(Cli {
             json: false,

@@ -203,7 +203,7 @@ async fn start(paths: &Paths) -> Result<Client> {
         return Ok(client);
     }
     let mut daemon = Command::new(own_file()?)
-        .args(["daemon", "run", "--detach"])
+        .args(Attachment::DETACHED_ARGS)
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .stderr(Stdio::piped())

@@ -147,7 +147,7 @@ pub async fn run(paths: Paths, attachment: Attachment) -> Result<()> {
 /// How this daemon's session hosts start the next one.
 fn revival(paths: &Paths, attachment: Attachment) -> Result<Revival> {
     Ok(Revival {
-        command: [own_file()?].into_iter().chain(["daemon", "run", "--detach"].map(Into::into)).collect(),
+        command: [own_file()?].into_iter().chain(Attachment::DETACHED_ARGS.map(Into::into)).collect(),
         variables: paths.variables(),
         start_lock: paths.start_lock(),
         daemon_lock: paths.daemon_lock(),

@@ -102,6 +102,8 @@ pub enum Attachment {
 }
 
 impl Attachment {
+    /// The arguments that start a detached daemon.
+    pub const DETACHED_ARGS: [&str; 3] = ["daemon", "run", "--detach"];
     /// How long clients and session hosts leave it to someone else to start a daemon that ran in the foreground.
     pub const FOR_SYSTEMD: Duration = Duration::from_secs(3);
 }

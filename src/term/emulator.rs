@@ -100,13 +100,16 @@ impl Emulator {
         let size = self.size();
         let result = catch_unwind(AssertUnwindSafe(|| work(self))).ok();
         if result.is_none() {
-            *self = Self {
-                unsent: std::mem::take(&mut self.unsent),
-                ..Self::new(size, self.history, self.palette)
-            };
+            self.reset(size);
             self.feed(b"pilothouse: the terminal could not follow its program, and was reset\r\n");
         }
         result
+    }
+
+    /// Begins anew, and keeps only the input that the program has not got yet.
+    fn reset(&mut self, size: Size) {
+        *self =
+            Self { unsent: std::mem::take(&mut self.unsent), ..Self::new(size, self.history, self.palette) };
     }
 
     pub fn size(&self) -> Size {
@@ -118,10 +121,7 @@ impl Emulator {
         let size = Some(bounded(size)).filter(|size| *size != self.size())?;
         // Most terminals get their size just after they open, and a new one costs far less than growing.
         if self.is_blank && !self.is_scrolled_or_selected() {
-            *self = Self {
-                unsent: std::mem::take(&mut self.unsent),
-                ..Self::new(size, self.history, self.palette)
-            };
+            self.reset(size);
             return Some(size);
         }
         let (columns, rows) = (usize::from(size.columns), usize::from(size.rows));

@@ -226,7 +226,7 @@ impl Review {
             }
             return Ok(());
         }
-        let before = record.current.get(&key).map(|version| self.load(path, version)).transpose()?;
+        let before = self.current(path, record)?;
         let is_regenerated = self.of.regenerated.iter().any(|root| path.starts_with(root));
         match &content {
             _ if is_regenerated => {}
@@ -244,6 +244,11 @@ impl Review {
         *attempts += 1;
         ensure!(*attempts <= MOST_ATTEMPTS, "it was set aside {MOST_ATTEMPTS} times, and is written again");
         Ok(())
+    }
+
+    /// What a file is put back to. None if the user had no such file.
+    fn current(&self, path: &Path, record: &Record) -> io::Result<Option<Content>> {
+        record.current.get(&super::key(path)).map(|version| self.load(path, version)).transpose()
     }
 
     fn passes(&self, path: &Path, content: &Content, record: &Record, spec: &Spec) -> bool {
@@ -278,8 +283,7 @@ impl Review {
     pub fn restore_contested(&self) -> Result<()> {
         self.attempts.iter().filter(|(_, attempts)| **attempts > MOST_ATTEMPTS).try_for_each(|(path, _)| {
             Record::change(&self.of.record, |record| {
-                let before = record.current.get(&super::key(path)).map(|version| self.load(path, version));
-                Ok(Files::open(&self.of.folder)?.put(path, before.transpose()?.as_ref())?)
+                Ok(Files::open(&self.of.folder)?.put(path, self.current(path, record)?.as_ref())?)
             })
         })
     }
