@@ -410,6 +410,23 @@ fn the_pre_push_hook_sees_the_target_with_its_upstream_and_no_rewrite_of_a_commi
 
 #[test]
 #[ignore = "needs bwrap: tests/run"]
+fn without_a_sandbox_nothing_is_pushed_past_the_pre_push_hook() {
+    let home = Home::sandboxed();
+    home.shell("git init -q --bare ../origin; git remote add origin ../origin; git push -q origin main");
+    home.write("repo/.git/hooks/pre-push", "#!/bin/sh\nexit 1\n");
+    home.shell("chmod +x .git/hooks/pre-push");
+    isolated(&home, "work", "echo TOKEN > notes");
+    home.ok(&["daemon", "stop"]);
+    std::fs::remove_file(home.path("bin/bwrap")).unwrap();
+    let before = home.shell("git rev-parse main origin/main");
+    let refused = home.refused(&["land", "work", "--push"]);
+    assert!(refused.contains("your pre-push hook would run"), "{refused}");
+    assert_eq!(home.shell("git rev-parse main origin/main"), before);
+    assert_eq!(land(&home, &["work", "--push", "--no-verify"])["pushed"], true);
+}
+
+#[test]
+#[ignore = "needs bwrap: tests/run"]
 fn landings_that_are_not_pushed_are_taken_back_and_can_land_again() {
     let home = Home::sandboxed();
     let before = (home.shell("git rev-parse HEAD"), home.picture("repo"));

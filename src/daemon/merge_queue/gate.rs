@@ -102,6 +102,10 @@ impl Gate {
             (_, Some(lack)) if gate.check.is_some() => bail!(
                 "the check would run the agent's code with all your rights. {lack} To allow that, set `sandbox = \"off\"` in config.toml"
             ),
+            // A push cannot be taken back, so a warning would come too late.
+            (_, Some(lack)) if gate.hooks.contains(&hooks::PRE_PUSH) => bail!(
+                "your pre-push hook would run the agent's code with all your rights. {lack} To allow that, set `sandbox = \"off\"` in config.toml; `--no-verify` pushes without the hook"
+            ),
             (_, Some(lack)) => {
                 gate.hooks.clear();
                 gate.warning = Some(format!("Your hooks are left out. {}", lack.trim_end_matches('.')));
